@@ -1,0 +1,9 @@
+#include "cli/outputs.hpp"
+
+namespace tracepipe {
+
+std::unique_ptr<Sink> make_row_output(const OutputSpec& /*output*/, const Options& /*options*/) {
+  return nullptr;
+}
+
+}  // namespace tracepipe

@@ -1,0 +1,67 @@
+#include "decode/batch.hpp"
+
+namespace tracepipe {
+namespace {
+
+template <class... Items>
+std::size_t memory_of(const std::vector<Items>&... lists) {
+  return ((lists.capacity() * sizeof(Items)) + ...);
+}
+
+}  // namespace
+
+const Symbol* Batch::symbol_at(Location location) const {
+  const Mapping* mapping = (*this)[location.mapping];
+  return mapping == nullptr ? nullptr : mapping->binary->symbol_at(mapping->offset_of(location.address));
+}
+
+Time Batch::time_of(ItemKind kind, std::uint32_t index) const {
+  switch (kind) {
+    case ItemKind::run:
+      return runs[index].time;
+    case ItemKind::spe:
+      return spe[index].time;
+    case ItemKind::sample:
+      return samples[index].time;
+    case ItemKind::gap:
+      return gaps[index].time;
+    case ItemKind::task:
+      return tasks[index].time;
+    case ItemKind::kept:
+      return kept[index].time;
+  }
+  return kNoTime;
+}
+
+std::uint64_t Batch::samples_in(const Span& span) const {
+  if (span.kind == ItemKind::spe || span.kind == ItemKind::sample) return span.end - span.begin;
+  std::uint64_t taken = 0;
+  if (span.kind == ItemKind::run) {
+    for (const Run& run : span.of(runs)) taken += run.branches;
+  }
+  return taken;
+}
+
+std::size_t Batch::memory() const {
+  std::size_t total = sizeof(Batch) + memory_of(spans, runs, spe, samples, gaps, tasks, kept, origins,
+                                                mappings, events, steps, frames, branches);
+  for (const KeptTrace& trace : kept) {
+    total += memory_of(trace.piece.bytes, trace.threads, trace.mappings, trace.switches);
+  }
+  return total;
+}
+
+void Batch::add_span(const Span& span) {
+  if (span.begin == span.end) return;
+  if (!spans.empty()) {
+    Span& last = spans.back();
+    if (last.kind == span.kind && last.end == span.begin && last.lane == span.lane &&
+        last.late == span.late && last.provisional == span.provisional) {
+      last.end = span.end;
+      return;
+    }
+  }
+  spans.push_back(span);
+}
+
+}  // namespace tracepipe

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+namespace tracepipe {
+
+// Spreads every bit of `value` over the low bits, which is all that a power-of-two table looks at.
+[[nodiscard]] constexpr std::uint64_t mix(std::uint64_t value) {
+  value = (value ^ (value >> 32U)) * 0x9E37'79B9'7F4A'7C15;
+  return value ^ (value >> 29U);
+}
+
+// Hashes a number, or a key made of several, for tsl::robin_map.
+struct WordHash {
+  std::size_t operator()(std::uint64_t word) const { return mix(word); }
+
+  template <std::size_t N>
+  std::size_t operator()(const std::array<std::uint64_t, N>& words) const {
+    std::uint64_t hash = 0;
+    for (const std::uint64_t word : words) hash = mix(hash + word);
+    return hash;
+  }
+};
+
+}  // namespace tracepipe

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <chrono>
+#include <string>
+
+#include "decode/etm/engine_choice.hpp"
+#include "ingest/types.hpp"
+
+namespace tracepipe {
+
+enum class OverloadPolicy : std::uint8_t { block, defer, drop };
+
+struct PipelineSettings {
+  Time window = std::chrono::seconds(2);  // kEndOfTime sorts as far as memory allows.
+  std::uint64_t memory = std::uint64_t{256} << 20U;
+  unsigned workers = 1;
+  std::chrono::nanoseconds flush = std::chrono::seconds(1);
+  EngineChoice engine = EngineChoice::automatic;
+  OverloadPolicy overload = OverloadPolicy::block;
+  bool defer = false;        // Store all ETM trace undecoded.
+  bool keep_missing = true;  // Store trace that met a missing binary.
+  bool trust_timestamps = false;
+  bool ignore_timestamps = false;
+  std::string control;  // perf's control FIFO, and after a comma its acknowledgement FIFO.
+  std::chrono::nanoseconds commit_every{};  // How often to disable and enable perf; 0 for never.
+};
+
+}  // namespace tracepipe
