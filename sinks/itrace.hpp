@@ -30,6 +30,9 @@ struct Itrace {
   // Throws an Error for a letter that is not known.
   [[nodiscard]] static Itrace parse(std::string_view text);
 
+  // False for the default view, with or without stacks and gaps.
+  [[nodiscard]] bool chooses_samples() const;
+
   // True if only every Nth instruction is wanted, so that the flow itself need not be stored.
   [[nodiscard]] bool thins_out() const;
 };
