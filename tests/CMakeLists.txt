@@ -1,6 +1,12 @@
 # Catch2 is version 2 on Debian 12 and version 3 on newer systems; tests/catch.hpp hides the difference.
 find_package(Catch2 REQUIRED)
 
+# The encoders that write test traces. They are optimised, since the demo generator is made of them.
+file(GLOB synth_sources CONFIGURE_DEPENDS synth/*.cpp)
+list(FILTER synth_sources EXCLUDE REGEX "_test\\.cpp$")
+add_library(test_synth STATIC ${synth_sources})
+target_link_libraries(test_synth PUBLIC tracepipe_options dep::zstd)
+
 # Tests are compiled without optimisation, which halves the time to build them.
 add_library(test_options INTERFACE)
 target_compile_options(test_options INTERFACE -O0)
@@ -13,6 +19,12 @@ target_link_libraries(test_options INTERFACE tracepipe_options Catch2::Catch2)
 add_library(test_main OBJECT main.cpp)
 target_link_libraries(test_main PUBLIC test_options)
 
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(test_support STATIC ${support_sources})
+target_link_libraries(test_support PUBLIC test_options test_synth tracepipe_decode)
+list(JOIN CMAKE_CROSSCOMPILING_EMULATOR "|" emulator)
+set_source_files_properties(support/process.cpp PROPERTIES COMPILE_DEFINITIONS "TRACEPIPE_EMULATOR=\"${emulator}\"")
+
 # One test program per folder that holds *_test.cpp files: tests/sinks/tpz gives sinks_tpz_tests.
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp)
 foreach(source ${test_sources})
@@ -20,7 +32,10 @@ foreach(source ${test_sources})
   string(REPLACE "/" "_" program "${folder}_tests")
   if(NOT TARGET ${program})
     add_executable(${program})
-    target_link_libraries(${program} PRIVATE test_main tracepipe_cli)
+    target_link_libraries(${program} PRIVATE test_main test_support tracepipe_cli)
+    if(folder MATCHES "^e2e")
+      add_dependencies(${program} tracepipe)
+    endif()
     add_test(NAME ${program} COMMAND ${program})
   endif()
   target_sources(${program} PRIVATE ${source})
