@@ -7,12 +7,14 @@
 
 namespace tracepipe {
 
-// What keeps memory from growing with the length of the trace. Neither changes a total.
+// What keeps memory from growing with the length of the trace. None changes a total.
 struct AggregatorLimits {
   // From this many rows on, threads that have not been met yet are told apart by name only. 0: no limit.
   std::size_t rows_with_ids = 0;
+  // From this many rows and stacks on, a new call stack is cut to "[truncated]" and the last caller.
+  std::size_t rows_with_stacks = std::size_t{1} << 19U;
   // At this many rows by data address, the rarer half are added up under RowKey::kOtherData.
-  std::size_t data_rows = std::size_t{1} << 18U;
+  std::size_t data_rows = std::size_t{1} << 17U;
 };
 
 // Counts samples of every kind into a Profile. Only for the thread that runs the sinks.

@@ -43,8 +43,10 @@ struct Grouping {
   bool pid = false;
   bool tid = false;
   bool cpu = false;
-  Time time_quantum{};           // 0: not by time.
-  DataKey data = DataKey::none;  // Anything else counts only the SPE records that have such an address.
+  Time time_quantum{};  // 0: not by time.
+  // Anything else counts only the SPE records that have such an address. Virtual addresses of user
+  // space are always told apart by pid too.
+  DataKey data = DataKey::none;
   // Call stacks of at most this many frames, the row's own site included: the call chains of
   // ordinary samples, and for ETM the stacks that its calls and returns build. 0: none.
   std::uint32_t stack_depth = 0;
@@ -73,6 +75,9 @@ struct Site {
   SourceFileId file = kNoSourceFile;
   std::uint32_t line = 0;
 };
+
+// The name of the function that stands for callers that were not kept; see AggregatorLimits.
+inline constexpr std::string_view kTruncatedStack = "[truncated]";
 
 // A call site, and the stack of the calls that led to it.
 struct Stack {
@@ -167,7 +172,10 @@ struct Profile {
   [[nodiscard]] std::vector<SiteId> frames_of(const Row& row) const;
 };
 
+[[nodiscard]] std::string_view file_name_of(std::string_view path);
+
 // Adds up profiles. `grouping` can be coarser than theirs; what they do not tell apart stays together.
+// Call stacks are dropped or kept whole.
 [[nodiscard]] Profile merged(std::span<const Profile* const> parts, const Grouping& grouping);
 [[nodiscard]] Profile regrouped(const Profile& profile, const Grouping& grouping);
 
