@@ -1,0 +1,75 @@
+# shellcheck shell=bash
+# Sourced by the other scripts. Nothing here reads stdin or writes to stdout, which may carry a recording.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+packages=$root/scripts/packages
+jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
+
+say() { printf '%s\n' "$*" >&2; }
+
+# install_packages NAME...: installs those that are missing. It goes on without any that it cannot
+# get, since they may be there under another name, and whatever needs one says so.
+install_packages() {
+  if ! command -v dpkg-query >/dev/null; then
+    say "This system has no dpkg. It needs its own equivalents of these Debian packages: $*"
+    return
+  fi
+  local installed name missing=() available=() as_root=()
+  installed=$(dpkg-query -W -f '${db:Status-Status} ${Package} ${Provides}\n' | grep '^installed ' | tr -s ' ,' '\n')
+  for name in "$@"; do
+    grep -qxF -- "$name" <<<"$installed" || missing+=("$name")
+  done
+  ((${#missing[@]})) || return 0
+
+  if ((EUID != 0)); then
+    if ! command -v sudo >/dev/null; then
+      say "Packages are missing. As root, run: apt-get install ${missing[*]}"
+      return
+    fi
+    as_root=(sudo)
+  fi
+  local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
+  say "Installing ${missing[*]}"
+  "${apt[@]}" update || say "Could not update the package lists; using the old ones."
+  for name in "${missing[@]}"; do
+    if [[ -n $(apt-cache show "$name" 2>/dev/null) ]]; then
+      available+=("$name")
+    else
+      say "This system has no package $name; going on without it."
+    fi
+  done
+  ((${#available[@]} == 0)) || "${apt[@]}" install -y --no-install-recommends "${available[@]}"
+} </dev/null >&2
+
+# install_lists FILE...: the same for files with a package on each line.
+install_lists() {
+  local names
+  mapfile -t names < <(sed -e 's/#.*//' -e 's/[[:space:]]//g' -e '/^$/d' "$@" | sort -u)
+  install_packages "${names[@]}"
+}
+
+# configure FOLDER [CMAKE_OPTION...]
+configure() {
+  local folder=$1
+  shift
+  if [[ ! -f $folder/build.ninja && ! -f $folder/Makefile ]]; then
+    cmake -S "$root" -B "$folder" -G Ninja --log-level=WARNING "$@"
+  elif (($#)); then
+    cmake -S "$root" -B "$folder" --log-level=WARNING "$@"
+  fi
+} </dev/null >&2
+
+# build FOLDER [TARGET...]
+build() {
+  local folder=$1
+  shift
+  cmake --build "$folder" --parallel "$jobs" --target "${@:-all}"
+} </dev/null >&2
+
+# run_tests FOLDER [CTEST_OPTION...]: verbose, so that the log shows what was skipped.
+run_tests() {
+  local folder=$1
+  shift
+  ctest --test-dir "$folder" --parallel "$jobs" --verbose --no-tests=error --timeout 1800 "$@" </dev/null |
+    grep --line-buffered -vE '^[0-9]+: (Test command|Working Directory|Test timeout|$)'
+}
