@@ -2,6 +2,7 @@
 
 #include <cxxabi.h>
 
+#include <algorithm>
 #include <cstdlib>
 
 namespace tracepipe {
@@ -64,7 +65,9 @@ std::string demangle(std::string_view name) {
     result = in_full(mangled);
   }
   if (result.empty()) return std::string(name);
-  if (result.find('(') != std::string::npos) result = without_types(mangled, result);
+  // A thunk or a clone is described in words, and keeps the parameters of its function.
+  const bool special = mangled.starts_with("_ZT") || mangled.starts_with("_ZG");
+  if (!special && result.find('(') != std::string::npos) result = without_types(mangled, result);
   strip_rust_hash(result);
   return result.append(name.substr(ending));
 }
