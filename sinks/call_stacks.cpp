@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "decode/hash.hpp"
+#include "sinks/gap_scope.hpp"
 #include "sinks/stretch_cache.hpp"
 
 namespace tracepipe {
@@ -38,12 +39,6 @@ bool same_function(const Symbol* one, const Symbol* other) {
 bool resumes(const Frame& frame, Address at) {
   return frame.exception == ExceptionKind::none ? at == frame.return_address
                                                 : at - frame.return_address + 4 <= 8;
-}
-
-// These gaps tell which thread lost its way. In the others, any thread may have run unseen.
-bool concerns_one_thread(GapCause cause) {
-  return cause == GapCause::missing_binary || cause == GapCause::no_code || cause == GapCause::wrong_code ||
-         cause == GapCause::guest_code || cause == GapCause::no_path;
 }
 
 // Where a path that does not end in an indirect branch leads.

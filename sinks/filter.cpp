@@ -1,0 +1,240 @@
+#include "sinks/filter.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "ingest/error.hpp"
+#include "sinks/derived_batch.hpp"
+#include "sinks/forwarding_sink.hpp"
+#include "sinks/gap_scope.hpp"
+#include "sinks/printable.hpp"
+
+namespace tracepipe {
+namespace {
+
+template <class Item>
+bool allows(const std::vector<Item>& list, const Item& item) {
+  return list.empty() || std::ranges::find(list, item) != list.end();
+}
+
+class FilterSink final : public ForwardingSink {
+ public:
+  FilterSink(Filter filter, std::unique_ptr<Sink> next)
+      : ForwardingSink(std::move(next)), filter_(std::move(filter)) {}
+
+  void consume(const Batch& batch, const Span& span) override {
+    switch (span.kind) {
+      case ItemKind::run:
+        if (!filter_.dsos.empty()) return cut_runs(batch, span);
+        return consume_if(batch, span, batch.runs, [&](const Run& run) { return keeps(batch, run); });
+      case ItemKind::spe:
+        return consume_if(batch, span, batch.spe, [&](const SpeSample& record) {
+          return keeps(batch, record) && keeps_code(batch[record.pc_mapping]);
+        });
+      case ItemKind::sample:
+        return consume_if(batch, span, batch.samples, [&](const Sample& sample) {
+          return keeps(batch, sample) && keeps_code(batch[sample.ip.mapping]);
+        });
+      case ItemKind::gap:
+        return consume_if(batch, span, batch.gaps,
+                          [&](const Gap& gap) { return concerns(batch[gap.origin], gap); });
+      case ItemKind::task:
+        return consume_if(batch, span, batch.tasks,
+                          [&](const TaskEvent& event) { return keeps_task(batch, event); });
+      case ItemKind::kept:
+        return consume_if(batch, span, batch.kept,
+                          [&](const KeptTrace& kept) { return may_hold(kept.piece); });
+    }
+  }
+
+ private:
+  [[nodiscard]] bool keeps_time(Time time) const { return filter_.from <= time && time <= filter_.to; }
+  [[nodiscard]] bool keeps_thread(const Origin& origin) const {
+    return allows(filter_.pids, origin.pid) && allows(filter_.tids, origin.tid);
+  }
+
+  template <class Item>
+  [[nodiscard]] bool keeps(const Batch& batch, const Item& item) const {
+    const Origin& origin = batch[item.origin];
+    return keeps_time(item.time) && keeps_thread(origin) && allows(filter_.cpus, origin.cpu) &&
+           allows(filter_.comms, origin.comm);
+  }
+
+  bool keeps_code(const Mapping* mapping) {
+    if (filter_.dsos.empty()) return true;
+    if (mapping == nullptr) return false;
+    if (mapping->binary->serial() != last_binary_) {
+      const std::string_view path = mapping->binary->path();
+      const std::string_view name = path.substr(path.rfind('/') + 1);
+      last_binary_ = mapping->binary->serial();
+      last_binary_kept_ = std::ranges::any_of(
+          filter_.dsos, [&](const std::string& dso) { return dso == path || dso == name; });
+    }
+    return last_binary_kept_;
+  }
+
+  [[nodiscard]] bool concerns(const Origin& origin, const Gap& gap) const {
+    if (gap.time != kNoTime && !keeps_time(gap.time)) return false;
+    if (origin.cpu != kNoCpu && !allows(filter_.cpus, origin.cpu)) return false;
+    if (!concerns_one_thread(gap.cause) || origin.tid == kNoTid) return true;
+    return keeps_thread(origin) && allows(filter_.comms, origin.comm);
+  }
+
+  // A thread's exec or exit matters whatever CPU it happens on, and whatever the name has become.
+  [[nodiscard]] bool keeps_task(const Batch& batch, const TaskEvent& event) const {
+    if (event.kind >= TaskEvent::Kind::switch_in) return keeps(batch, event);
+    return keeps_time(event.time) && keeps_thread(batch[event.origin]);
+  }
+
+  [[nodiscard]] bool may_hold(const EtmPiece& piece) const {
+    if (piece.cpu != kNoCpu && !allows(filter_.cpus, piece.cpu)) return false;
+    return !piece.timed || (piece.begin <= filter_.to && piece.end >= filter_.from);
+  }
+
+  void cut_runs(const Batch& batch, const Span& span) {
+    DerivedBatch cut;
+    cut.batch.flow = batch.flow;
+    for (const Run& run : span.of(batch.runs)) {
+      if (keeps(batch, run)) cut_run(batch, run, cut);
+    }
+    if (cut.batch.runs.empty()) return;
+    ForwardingSink::consume(cut.batch, cut.close(span, ItemKind::run, cut.batch.runs.size()));
+  }
+
+  // Each stretch of steps in the wanted binaries becomes a run. The branch that leaves keeps its target.
+  void cut_run(const Batch& batch, const Run& run, DerivedBatch& cut) {
+    std::vector<Run>& pieces = cut.batch.runs;
+    bool open = false;
+    const auto open_piece = [&](bool first) {
+      pieces.push_back({.time = run.time,
+                        .origin = cut.index_of(batch[run.origin]),
+                        .first_step = static_cast<std::uint32_t>(cut.batch.steps.size()),
+                        .exception_level = run.exception_level,
+                        .begins = first && run.begins});
+      open = true;
+    };
+    const std::span<const Step> steps = batch.steps_of(run);
+    for (const Step& step : steps) {
+      if (!keeps_code(batch[step.mapping])) {
+        if (open) pieces.back().next = cut.copy(batch, batch.start_of(step));
+        open = false;
+        continue;
+      }
+      if (!open) open_piece(&step == steps.data());
+      const Path& path = (*batch.flow)[step.path];
+      cut.batch.steps.push_back({step.path, cut.index_of(batch.mappings[raw(step.mapping)])});
+      ++pieces.back().steps;
+      pieces.back().instructions += path.instructions;
+      pieces.back().branches += static_cast<std::uint32_t>(std::popcount(path.taken));
+    }
+
+    const bool has_exception = run.exception != ExceptionKind::none;
+    const bool keeps_exception = has_exception && keeps_code(batch[run.next.mapping]);
+    if (!open && !keeps_exception) return;
+    if (!open) open_piece(steps.empty());
+    Run& last = pieces.back();
+    last.next = cut.copy(batch, run.next);
+    if (last.steps == run.steps) last.cycles = run.cycles;
+    if (last.steps != 0) last.returns = run.returns;
+    if (has_exception && !keeps_exception) return;
+    last.exception = run.exception;
+    last.exception_number = run.exception_number;
+    last.handler = cut.copy(batch, run.handler);
+    last.ends = run.ends;
+  }
+
+  Filter filter_;
+  std::uint64_t last_binary_ = 0;
+  bool last_binary_kept_ = false;
+};
+
+// The stored form is words such as "pid=12 comm=my%20name from=5000".
+
+std::string encode(std::string_view name) {
+  std::string text;
+  for (const char character : name) {
+    const auto byte = static_cast<std::uint8_t>(character);
+    text +=
+        byte <= ' ' || byte == '%' || byte >= 0x7F ? fmt::format("%{:02x}", byte) : std::string(1, character);
+  }
+  return text;
+}
+
+[[noreturn]] void refuse(std::string_view word) {
+  throw Error(ExitStatus::damaged_input,
+              fmt::format("the stored filter has '{}', which this release cannot read", printable(word)));
+}
+
+template <class Number>
+Number number_in(std::string_view text, int base = 10) {
+  Number value{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value, base);
+  if (error != std::errc{} || end != text.data() + text.size()) refuse(text);
+  return value;
+}
+
+std::string decode(std::string_view text) {
+  std::string name;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    if (text[at] != '%') {
+      name += text[at];
+    } else {
+      name += static_cast<char>(number_in<std::uint8_t>(text.substr(at + 1, 2), 16));
+      at += 2;
+    }
+  }
+  return name;
+}
+
+void add_word(Filter& filter, std::string_view word) {
+  const std::string_view key = word.substr(0, word.find('='));
+  const std::string_view value = word.substr(std::min(key.size() + 1, word.size()));
+  if (key == "pid") return filter.pids.push_back(Pid{number_in<std::int32_t>(value)});
+  if (key == "tid") return filter.tids.push_back(Tid{number_in<std::int32_t>(value)});
+  if (key == "cpu") return filter.cpus.push_back(Cpu{number_in<std::int32_t>(value)});
+  if (key == "comm") return filter.comms.push_back(decode(value));
+  if (key == "dso") return filter.dsos.push_back(decode(value));
+  if (key != "from" && key != "to") refuse(word);
+  (key == "from" ? filter.from : filter.to) = Time{number_in<std::uint64_t>(value)};
+}
+
+}  // namespace
+
+bool Filter::keeps_all() const {
+  return pids.empty() && tids.empty() && cpus.empty() && comms.empty() && dsos.empty() && from == Time{} &&
+         to == kEndOfTime;
+}
+
+std::string Filter::to_text() const {
+  std::string text;
+  const auto add = [&text](std::string_view key, const auto& value) {
+    text += fmt::format("{}{}={}", text.empty() ? "" : " ", key, value);
+  };
+  for (const Pid pid : pids) add("pid", raw(pid));
+  for (const Tid tid : tids) add("tid", raw(tid));
+  for (const Cpu cpu : cpus) add("cpu", raw(cpu));
+  for (const std::string& comm : comms) add("comm", encode(comm));
+  for (const std::string& dso : dsos) add("dso", encode(dso));
+  if (from != Time{}) add("from", from.count());
+  if (to != kEndOfTime) add("to", to.count());
+  return text;
+}
+
+Filter Filter::from_text(std::string_view text) {
+  Filter filter;
+  while (!text.empty()) {
+    const std::string_view word = text.substr(0, text.find(' '));
+    add_word(filter, word);
+    text.remove_prefix(std::min(word.size() + 1, text.size()));
+  }
+  return filter;
+}
+
+std::unique_ptr<Sink> filtered(Filter filter, std::unique_ptr<Sink> next) {
+  if (filter.keeps_all()) return next;
+  return std::make_unique<FilterSink>(std::move(filter), std::move(next));
+}
+
+}  // namespace tracepipe

@@ -1,0 +1,280 @@
+#include "sinks/rows/cells.hpp"
+
+#include <fmt/core.h>
+
+#include <ctime>
+
+#include "decode/spe/spe_names.hpp"
+#include "sinks/printable.hpp"
+
+namespace tracepipe {
+namespace {
+
+// Quotes, tabs and line breaks are kept, as both formats can hold them. The rest is made printable.
+template <class Spell>
+std::string escape_around(std::string_view text, std::string_view special, Spell spell) {
+  std::string result;
+  for (;;) {
+    const std::size_t stop = text.find_first_of(special);
+    for (const char character : printable(text.substr(0, stop))) spell(character, result);
+    if (stop == std::string_view::npos) return result;
+    spell(text[stop], result);
+    text.remove_prefix(stop + 1);
+  }
+}
+
+std::string escape_csv(std::string_view text) {
+  const std::string body = escape_around(text, "\t\n\r", [](char character, std::string& out) {
+    out.append(character == '"' ? 2 : 1, character);
+  });
+  return body.find_first_of(",\"\n\r") == std::string::npos ? body : '"' + body + '"';
+}
+
+std::string escape_json(std::string_view text) {
+  if (text.empty()) return {};
+  const std::string body = escape_around(text, "\t\n\r", [](char character, std::string& out) {
+    constexpr std::string_view kSpecial = "\"\\\t\n\r";
+    const std::size_t index = kSpecial.find(character);
+    if (index != std::string_view::npos) out += '\\';
+    out += index == std::string_view::npos ? character : std::string_view("\"\\tnr")[index];
+  });
+  return '"' + body + '"';
+}
+
+NameCache::Escape escape_for(Syntax syntax) {
+  if (syntax == Syntax::text) return printable;
+  return syntax == Syntax::csv ? escape_csv : escape_json;
+}
+
+void append_symbol(TextBuffer& out, Spot spot) {
+  const Mapping* mapping = spot.mapping();
+  const Symbol* symbol =
+      mapping == nullptr ? nullptr : mapping->binary->symbol_at(mapping->offset_of(spot.address));
+  if (symbol == nullptr) return out.put("[unknown]");
+  out.put(symbol->name);
+  out.put('+');
+  out.hex0x(mapping->offset_of(spot.address) - symbol->start);
+}
+
+}  // namespace
+
+Cells::Cells(Syntax syntax, TextBuffer& out)
+    : json_(syntax == Syntax::json), escape_(escape_for(syntax)), out_(out), names_(escape_) {}
+
+bool Cells::escaped(std::string_view text) {
+  out_.put(text);
+  return !text.empty();
+}
+
+// For text of our own, which needs no escaping.
+bool Cells::word(std::string_view text) {
+  if (text.empty()) return false;
+  if (json_) out_.put('"');
+  out_.put(text);
+  if (json_) out_.put('"');
+  return true;
+}
+
+bool Cells::decimal(std::uint64_t value) {
+  out_.decimal(value);
+  return true;
+}
+
+bool Cells::id(std::int32_t value) {
+  if (value != -1) out_.decimal(value);
+  return value != -1;
+}
+
+bool Cells::hex(std::uint64_t value) {
+  if (json_) out_.put('"');
+  out_.hex0x(value);
+  if (json_) out_.put('"');
+  return true;
+}
+
+bool Cells::time_of_day(Time time) {
+  if (!anchor_ || time == kNoTime) return false;
+  constexpr std::uint64_t kSecond = 1'000'000'000;
+  const std::uint64_t wall =
+      static_cast<std::uint64_t>(anchor_->wall.time_since_epoch().count()) + (time - anchor_->time).count();
+  const auto seconds = static_cast<std::time_t>(wall / kSecond);
+  std::tm parts{};
+  gmtime_r(&seconds, &parts);
+  return word(fmt::format("{}-{:02}-{:02}T{:02}:{:02}:{:02}.{:09}Z", parts.tm_year + 1900, parts.tm_mon + 1,
+                          parts.tm_mday, parts.tm_hour, parts.tm_min, parts.tm_sec, wall % kSecond));
+}
+
+template <class Item, class Put>
+bool Cells::list(std::span<const Item> items, Put put_item) {
+  if (items.empty()) return false;
+  if (json_) out_.put('[');
+  for (const Item& item : items) {
+    if (&item != items.data()) out_.put(json_ ? ',' : ' ');
+    put_item(item);
+  }
+  if (json_) out_.put(']');
+  return true;
+}
+
+bool Cells::callchain(std::span<const Spot> frames) {
+  return list(frames, [this](const Spot& frame) { hex(frame.address); });
+}
+
+void Cells::branch_details(const BranchEntry& entry) {
+  out_.put('/');
+  out_.put(prediction_name(entry));
+  if (entry.not_taken()) out_.put('N');
+  out_.put((entry.flags & 4U) != 0 ? "/X" : "/-");
+  out_.put((entry.flags & 8U) != 0 ? "/A/" : "/-/");
+  out_.decimal(entry.cycles());
+  out_.put('/');
+  out_.put(type_name(entry));
+  out_.put('/');
+  out_.put(speculation_name(entry));
+}
+
+bool Cells::branch_stack(std::span<const RowBranch> branches) {
+  return list(branches, [this](const RowBranch& branch) {
+    if (json_) out_.put('"');
+    out_.hex0x(branch.from.address);
+    out_.put('/');
+    out_.hex0x(branch.to.address);
+    branch_details({.flags = branch.flags});
+    if (json_) out_.put('"');
+  });
+}
+
+bool Cells::named_branch_stack(std::span<const RowBranch> branches) {
+  const auto escape_since = [this](std::size_t start) {
+    const std::string text = escape_(out_.from(start));
+    out_.cut_to(start);
+    out_.put(text);
+  };
+  const std::size_t list_start = out_.size();
+  const bool any = list(branches, [&](const RowBranch& branch) {
+    const std::size_t entry_start = out_.size();
+    append_symbol(out_, branch.from);
+    out_.put('/');
+    append_symbol(out_, branch.to);
+    branch_details({.flags = branch.flags});
+    if (json_) escape_since(entry_start);
+  });
+  if (any && !json_) escape_since(list_start);
+  return any;
+}
+
+std::string_view Cells::flag_names_of(const SampleRow& row) {
+  const auto [entry, added] = flag_names_.try_emplace(row.flags);
+  if (added) entry.value() = flag_names(row.flags);
+  return entry->second;
+}
+
+bool Cells::put_spe(Field field, const SpeSample& record, std::uint32_t midr) {
+  switch (field) {
+    case Field::total_lat:
+      return record.has(SpeField::total_latency) && decimal(record.total_latency);
+    case Field::issue_lat:
+      return record.has(SpeField::issue_latency) && decimal(record.issue_latency);
+    case Field::xlat_lat:
+      return record.has(SpeField::translation_latency) && decimal(record.translation_latency);
+    case Field::spe_events:
+      return record.has(SpeField::events) && hex(record.events);
+    case Field::spe_event_names:
+      return word(spe_event_names(record.events));
+    case Field::spe_op: {
+      if (!record.has(SpeField::operation)) return false;
+      std::string& name = operation_names_[((raw(record.operation_class) & 3U) * 256U) + record.operation];
+      if (name.empty()) name = spe_operation_name(record.operation_class, record.operation);
+      return word(name);
+    }
+    case Field::spe_source:
+      return record.has(SpeField::source) && decimal(record.source);
+    case Field::spe_source_name:
+      return record.has(SpeField::source) && !record.is_store() && word(spe_source_name(midr, record.source));
+    case Field::spe_context:
+      return record.has(SpeField::context) && decimal(record.context);
+    case Field::prev_target:
+      return record.has(SpeField::previous_target) && hex(record.previous_target());
+    default:
+      return false;
+  }
+}
+
+bool Cells::put(Field field, const SampleRow& row) {
+  const auto maybe_hex = [this](std::optional<std::uint64_t> value) { return value && hex(*value); };
+  switch (field) {
+    case Field::comm:
+      return escaped(comm_of(row));
+    case Field::pid:
+      return id(raw(row.origin->pid));
+    case Field::tid:
+      return id(raw(row.origin->tid));
+    case Field::cpu:
+      return id(raw(row.origin->cpu));
+    case Field::time:
+    case Field::ns:
+      return row.time != kNoTime && decimal(row.time.count());
+    case Field::tod:
+      return time_of_day(row.time);
+    case Field::event:
+      return escaped(event_of(row));
+    case Field::period:
+      return row.kind != RowKind::gap && decimal(row.period);
+    case Field::late:
+      if (json_) return escaped(row.late ? "true" : "false");
+      return escaped(row.late ? "1" : "0");
+    case Field::ip:
+      return row.has_ip() && hex(row.ip.address);
+    case Field::sym:
+      return escaped(names_.at(row.ip).symbol);
+    case Field::symoff: {
+      const NameCache::Names& names = names_.at(row.ip);
+      return !names.symbol.empty() && hex(names.symbol_offset);
+    }
+    case Field::dso:
+      return escaped(names_.at(row.ip).binary);
+    case Field::dsoff:
+      return row.ip.mapping() != nullptr && hex(row.ip.mapping()->offset_of(row.ip.address));
+    case Field::build_id:
+      return row.ip.mapping() != nullptr && escaped(escape_(row.ip.mapping()->binary->identity().build_id));
+    case Field::srcline:
+      return escaped(names_.line_at(row.ip));
+    case Field::addr:
+      return row.address && hex(row.address->address);
+    case Field::addr_sym:
+      return row.address && escaped(names_.at(*row.address).symbol);
+    case Field::addr_dso:
+      return row.address && escaped(names_.at(*row.address).binary);
+    case Field::flags:
+      return row.flags != 0 && hex(row.flags);
+    case Field::flag_names:
+      return word(flag_names_of(row));
+    case Field::el:
+      return row.exception_level && decimal(*row.exception_level);
+    case Field::cycles:
+      return row.cycles != 0 && decimal(row.cycles);
+    case Field::callchain:
+      return callchain(row.callchain);
+    case Field::brstack:
+      return branch_stack(row.branches);
+    case Field::brstacksym:
+      return named_branch_stack(row.branches);
+    case Field::brstack_priv:
+      return list(row.branches,
+                  [this](const RowBranch& branch) { word(privilege_name({.flags = branch.flags})); });
+    case Field::weight:
+      return row.weight() && decimal(*row.weight());
+    case Field::phys_addr:
+      return maybe_hex(row.physical_address());
+    case Field::data_src:
+      return maybe_hex(row.data_source());
+    case Field::gap:
+      return row.gap != nullptr && word(name_of(row.gap->cause));
+    case Field::gap_amount:
+      return row.gap != nullptr && row.gap->amount != 0 && decimal(row.gap->amount);
+    default:
+      return row.spe != nullptr && put_spe(field, *row.spe, row.origin->midr);
+  }
+}
+
+}  // namespace tracepipe

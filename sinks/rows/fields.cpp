@@ -1,0 +1,69 @@
+#include "sinks/rows/fields.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "ingest/error.hpp"
+#include "ingest/types.hpp"
+#include "sinks/printable.hpp"
+
+namespace tracepipe {
+namespace {
+
+constexpr auto kNames = std::to_array<std::string_view>({"comm",         "pid",         "tid",
+                                                         "cpu",          "time",        "ns",
+                                                         "tod",          "event",       "period",
+                                                         "late",         "ip",          "sym",
+                                                         "symoff",       "dso",         "dsoff",
+                                                         "build_id",     "srcline",     "addr",
+                                                         "addr_sym",     "addr_dso",    "flags",
+                                                         "flag_names",   "el",          "cycles",
+                                                         "callchain",    "brstack",     "brstacksym",
+                                                         "brstack_priv", "weight",      "phys_addr",
+                                                         "data_src",     "total_lat",   "issue_lat",
+                                                         "xlat_lat",     "spe_events",  "spe_event_names",
+                                                         "spe_op",       "spe_source",  "spe_source_name",
+                                                         "spe_context",  "prev_target", "gap",
+                                                         "gap_amount"});
+static_assert(kNames.size() == raw(Field::gap_amount) + 1U);
+
+Field field_named(std::string_view name) {
+  const auto* const found = std::ranges::find(kNames, name);
+  if (found != kNames.end()) return static_cast<Field>(found - kNames.begin());
+  std::string known;
+  for (const std::string_view each : kNames) known.append(" ").append(each);
+  throw Error(ExitStatus::bad_usage,
+              fmt::format("-F: there is no field '{}'; the fields are{}", printable(name), known));
+}
+
+}  // namespace
+
+std::string_view name_of(Field field) { return kNames[raw(field)]; }
+
+FieldChoice::FieldChoice(std::span<const std::string> names) {
+  for (std::string_view name : names) {
+    const bool removes = name.starts_with('-');
+    if (removes || name.starts_with('+')) {
+      name.remove_prefix(1);
+    } else if (changes_.empty()) {
+      is_list_ = true;
+    }
+    changes_.push_back({field_named(name), removes});
+  }
+}
+
+std::vector<Field> FieldChoice::apply(std::vector<Field> defaults) const {
+  std::vector<Field> fields = is_list_ ? std::vector<Field>() : std::move(defaults);
+  for (const auto& [field, removes] : changes_) {
+    if (removes) {
+      std::erase(fields, field);
+    } else if (std::ranges::find(fields, field) == fields.end()) {
+      fields.push_back(field);
+    }
+  }
+  return fields;
+}
+
+}  // namespace tracepipe

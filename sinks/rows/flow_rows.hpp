@@ -1,0 +1,73 @@
+#pragma once
+
+#include <tsl/robin_map.h>
+
+#include <vector>
+
+#include "decode/hash.hpp"
+#include "sinks/call_stacks.hpp"
+#include "sinks/itrace.hpp"
+#include "sinks/rows/row.hpp"
+
+namespace tracepipe {
+
+// Turns ETM flow into rows of branches and of every Nth instruction, with the stacks that the view asks for.
+class FlowRows : private CallStacks::Listener {
+ public:
+  FlowRows(const Itrace& view, RowTaker& taker);
+
+  // Takes every span, as gaps and exits bear on the stacks.
+  void consume(const Batch& batch, const Span& span);
+
+ private:
+  struct PastBranch {
+    HeldSpot from;
+    HeldSpot to;
+    BranchType type = BranchType::unknown;
+  };
+
+  struct CpuState {
+    std::uint64_t counted = 0;  // Instructions since the last sample.
+    std::uint64_t cycles = 0;   // Not yet given to a row.
+    // The last branches of one thread's unbroken flow, in a ring.
+    std::vector<PastBranch> history;
+    std::size_t newest = 0;
+    std::size_t remembered = 0;
+    Tid tid = kNoTid;
+    Address expected = 0;
+  };
+
+  void expand(const Batch& batch, const Span& span, std::uint32_t index);
+  void begin_run(const Batch& batch, const Run& run, bool late);
+  void entered(const CallStack& stack, const Batch& batch, const Run& run) override;
+  void ran(const CallStack& stack, const Step& step, const Stretch& stretch) override;
+  void expand_stretch(const Step& step, const Stretch& stretch);
+  void sample_instructions(const Block& block, const MappingPtr& mapping);
+  void end_last_block(const Block& block, bool taken, Spot from);
+  void take_exception();
+  void branch(Spot from, Spot to, std::uint32_t flags, BranchType type);
+  void emit(RowKind kind, Spot ip);
+
+  std::uint64_t period_;
+  std::uint32_t wanted_flags_;  // A branch gets a row if it has any of these.
+  std::size_t history_depth_;
+  std::size_t chain_depth_;
+  RowTaker& taker_;
+  std::optional<CallStacks> stacks_;
+  tsl::robin_map<std::uint64_t, CpuState, WordHash> cpus_;
+
+  // The run that is being expanded.
+  const Batch* batch_ = nullptr;
+  const Run* run_ = nullptr;
+  CpuState* cpu_ = nullptr;
+  const CallStack* stack_ = nullptr;
+  std::span<const Frame> frames_;
+  SampleRow row_;
+  std::vector<Spot> callchain_;
+  std::vector<RowBranch> branches_;
+};
+
+// The flags that --itrace's b, c and r ask for. As in perf, c and r narrow b.
+[[nodiscard]] std::uint32_t wanted_branch_flags(const Itrace& view);
+
+}  // namespace tracepipe

@@ -1,0 +1,165 @@
+#include <tsl/robin_map.h>
+
+#include <algorithm>
+#include <deque>
+#include <variant>
+
+#include "decode/hash.hpp"
+#include "sinks/rows/row_sink.hpp"
+
+namespace tracepipe {
+namespace {
+
+// A row with its own copy of all that it points to.
+class HeldRow {
+ public:
+  void hold(const SampleRow& row) {
+    row_ = row;
+    row_.repeats = false;
+    if (origin_ != *row.origin) origin_ = *row.origin;
+    if (event_ != row.event) event_ = row.event;
+    if (row.spe != nullptr) item_ = *row.spe;
+    if (row.sample != nullptr) item_ = *row.sample;
+    if (row.gap != nullptr) item_ = *row.gap;
+
+    spots_.resize(2 + row.callchain.size() + (2 * row.branches.size()));
+    auto spot = spots_.begin();
+    (spot++)->hold(row.ip);
+    (spot++)->hold(row.address.value_or(Spot()));
+    for (const Spot& frame : row.callchain) (spot++)->hold(frame);
+    branch_flags_.clear();
+    for (const RowBranch& branch : row.branches) {
+      (spot++)->hold(branch.from);
+      (spot++)->hold(branch.to);
+      branch_flags_.push_back(branch.flags);
+    }
+  }
+
+  void give_to(RowTaker& taker) const {
+    SampleRow row = row_;
+    row.origin = &origin_;
+    row.event = event_;
+    if (row.spe != nullptr) row.spe = &std::get<SpeSample>(item_);
+    if (row.sample != nullptr) row.sample = &std::get<Sample>(item_);
+    if (row.gap != nullptr) row.gap = &std::get<Gap>(item_);
+    row.ip = spots_[0].spot();
+    if (row.address) row.address = spots_[1].spot();
+
+    std::size_t at = 2;
+    std::vector<Spot> callchain(row.callchain.size());
+    for (Spot& frame : callchain) frame = spots_[at++].spot();
+    std::vector<RowBranch> branches;
+    for (const std::uint64_t flags : branch_flags_) {
+      branches.push_back({spots_[at].spot(), spots_[at + 1].spot(), flags});
+      at += 2;
+    }
+    row.callchain = callchain;
+    row.branches = branches;
+    taker.put(row);
+  }
+
+  [[nodiscard]] Time time() const { return row_.time; }
+  [[nodiscard]] std::size_t memory() const { return sizeof(HeldRow) + (spots_.size() * sizeof(HeldSpot)); }
+
+ private:
+  SampleRow row_;
+  Origin origin_;
+  std::string event_;
+  std::variant<Gap, Sample, SpeSample> item_;
+  std::vector<HeldSpot> spots_;
+  std::vector<std::uint64_t> branch_flags_;
+};
+
+class LastRows final : public RowWriter {
+ public:
+  LastRows(std::uint32_t count, std::unique_ptr<RowWriter> next) : count_(count), next_(std::move(next)) {}
+
+  void begin(const Recording& recording, const Itrace& view) override {
+    release(threads_.size());
+    next_->begin(recording, view);
+  }
+  void anchor(const ClockAnchor& anchor) override { next_->anchor(anchor); }
+
+  void put(const SampleRow& row) override {
+    if (count_ == 0) return;
+    if (!row.repeats || current_ == nullptr) current_ = &thread_of(*row.origin);
+    auto& rows = current_->rows;
+    std::unique_ptr<HeldRow> held;
+    if (rows.size() < count_) {
+      held = std::make_unique<HeldRow>();
+    } else {
+      if (row.late && row.time < rows.front()->time()) return;
+      held = std::move(rows.front());
+      rows.pop_front();
+      memory_ -= held->memory();
+    }
+    held->hold(row);
+    memory_ += held->memory();
+    // Late trace can be older than what the thread has since done on another CPU.
+    auto place = rows.end();
+    if (row.late) place = std::ranges::upper_bound(rows, row.time, {}, &HeldRow::time);
+    rows.insert(place, std::move(held));
+    current_->last_row = ++rows_seen_;
+  }
+
+  void flush() override { next_->flush(); }
+  void finish(const Status& status) override {
+    release(threads_.size());
+    next_->finish(status);
+  }
+  [[nodiscard]] bool closed() const override { return next_->closed(); }
+
+ private:
+  // Threads that have exited are held too, as their trace can still arrive; beyond this, the half that
+  // ran longest ago is printed early.
+  static constexpr std::size_t kMostMemory = std::size_t{64} << 20U;
+  static constexpr std::size_t kThreadMemory = 1024;
+
+  using Key = std::array<std::uint64_t, 2>;
+  struct Thread {
+    std::deque<std::unique_ptr<HeldRow>> rows;
+    std::uint64_t last_row = 0;
+  };
+
+  Thread& thread_of(const Origin& origin) {
+    const Key key{static_cast<std::uint32_t>(raw(origin.tid)),
+                  static_cast<std::uint32_t>(raw(origin.tid) > 0 ? raw(origin.pid) : raw(origin.cpu))};
+    if (const auto known = threads_.find(key); known != threads_.end()) return *known->second;
+    if (memory_ > kMostMemory) release(threads_.size() / 2);
+    memory_ += kThreadMemory;
+    return *threads_.try_emplace(key, std::make_unique<Thread>()).first->second;
+  }
+
+  // Prints the threads that ran longest ago.
+  void release(std::size_t threads) {
+    std::vector<std::tuple<Time, std::uint64_t, Key>> order;
+    order.reserve(threads_.size());
+    for (const auto& [key, thread] : threads_)
+      order.emplace_back(thread->rows.back()->time(), thread->last_row, key);
+    std::ranges::sort(order);
+    for (const auto& [time, last_row, key] : std::span(order).first(threads)) {
+      for (const auto& row : threads_.at(key)->rows) {
+        row->give_to(*next_);
+        memory_ -= row->memory();
+      }
+      memory_ -= kThreadMemory;
+      threads_.erase(key);
+    }
+    current_ = nullptr;
+  }
+
+  std::uint32_t count_;
+  std::unique_ptr<RowWriter> next_;
+  tsl::robin_map<Key, std::unique_ptr<Thread>, WordHash> threads_;
+  Thread* current_ = nullptr;
+  std::uint64_t rows_seen_ = 0;
+  std::size_t memory_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<RowWriter> last_rows(std::uint32_t count, std::unique_ptr<RowWriter> next) {
+  return std::make_unique<LastRows>(count, std::move(next));
+}
+
+}  // namespace tracepipe

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <tsl/robin_map.h>
+
+#include "decode/hash.hpp"
+#include "ingest/recording.hpp"
+#include "sinks/itrace.hpp"
+
+namespace tracepipe {
+
+// Picks every Nth SPE record of each CPU. In a file that was thinned when it was written, a record
+// counts for all that it stands for.
+class SpeThinner {
+ public:
+  SpeThinner(const Itrace& view, const Recording& recording) : period_(view.instruction_period) {
+    const Itrace stored = Itrace::parse(recording.itrace);
+    if (stored.thins_out()) stored_period_ = stored.instruction_period;
+  }
+
+  [[nodiscard]] std::uint64_t stored_period() const { return stored_period_; }
+
+  // How many records this one stands for if it is picked, or else 0.
+  [[nodiscard]] std::uint64_t pick(Cpu cpu) {
+    std::uint64_t& counted = counted_[static_cast<std::uint32_t>(raw(cpu))];
+    counted += stored_period_;
+    return counted < period_ ? 0 : std::exchange(counted, 0);
+  }
+
+ private:
+  std::uint64_t period_;
+  std::uint64_t stored_period_ = 1;
+  tsl::robin_map<std::uint64_t, std::uint64_t, WordHash> counted_;
+};
+
+}  // namespace tracepipe

@@ -1,0 +1,13 @@
+// The outputs that are made of rows. None creates its file before begin().
+#pragma once
+
+#include "sinks/rows/fields.hpp"
+#include "sinks/rows/row_sink.hpp"
+
+namespace tracepipe {
+
+[[nodiscard]] std::unique_ptr<RowWriter> text_writer(std::string path, FieldChoice fields);
+[[nodiscard]] std::unique_ptr<RowWriter> csv_writer(std::string path, FieldChoice fields);
+[[nodiscard]] std::unique_ptr<RowWriter> jsonl_writer(std::string path, FieldChoice fields);
+
+}  // namespace tracepipe
