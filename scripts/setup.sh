@@ -2,6 +2,7 @@
 # Sourced by the other scripts. Nothing here reads stdin or writes to stdout, which may carry a recording.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+# shellcheck disable=SC2034  # For the scripts that source this.
 packages=$root/scripts/packages
 jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
 
