@@ -82,8 +82,7 @@ TEST_CASE("perf reads the encoded samples, in either form and compressed") {
   const auto rows = perf_script(GENERATE(false, true) ? stream.file() : stream.pipe(),
                                 {"-F", "comm,period,event,ip,weight,brstack"});
   REQUIRE(rows.size() == 1);
-  CAPTURE(rows[0]);
   REQUIRE(rows[0].size() >= 6);
   CHECK(Strings(rows[0].begin(), rows[0].begin() + 5) == Strings{"app", "7", "cycles:", "55", "1234"});
-  CHECK(rows[0][5].starts_with("0x10/0x20/P/-/-/9"));
+  CHECK(rows[0].back().starts_with("0x10/0x20/P/-/-/9"));
 }
