@@ -115,11 +115,7 @@ void add_value_types(const Profile& profile, EventId id, std::vector<ValueType>&
 
 std::vector<ValueType> value_types_of(const Profile& profile) {
   std::vector<ValueType> types;
-  for (const Event::Kind kind : {Event::Kind::etm, Event::Kind::spe, Event::Kind::pmu}) {
-    for (std::uint32_t id = 0; id < profile.events.size(); ++id) {
-      if (profile.events[id].kind == kind) add_value_types(profile, EventId{id}, types);
-    }
-  }
+  for (const EventId event : events_in_order(profile)) add_value_types(profile, event, types);
   // Readers refuse a profile without one, and a live view can be asked for a time in which nothing ran.
   if (types.empty()) types.push_back({EventId{}, Measure::samples, "samples"});
   return types;

@@ -110,6 +110,13 @@ class Merger {
 
 }  // namespace
 
+void Edge::add_counts(const Edge& other) {
+  count += other.count;
+  mispredicted += other.mispredicted;
+  cycles += other.cycles;
+  timed += other.timed;
+}
+
 Measures Profile::total(EventId event) const {
   Measures sum;
   for (const Row& row : rows) {
@@ -149,9 +156,48 @@ std::vector<SiteId> Profile::frames_of(const Row& row) const {
   return frames;
 }
 
+std::vector<EventId> events_in_order(const Profile& profile) {
+  std::vector<std::optional<std::uint64_t>> samples(profile.events.size());
+  std::vector<EventId> events;
+  for (const Row& row : profile.rows) {
+    std::optional<std::uint64_t>& sum = samples[raw(row.key.event)];
+    if (!sum) events.push_back(row.key.event);
+    sum = sum.value_or(0) + row.measures[Measure::samples];
+  }
+  std::sort(events.begin(), events.end(), [&](EventId left, EventId right) {
+    return std::tie(profile[left].kind, samples[raw(right)], profile[left].name) <
+           std::tie(profile[right].kind, samples[raw(left)], profile[right].name);
+  });
+  return events;
+}
+
+Measure main_measure(const Event& event, const Measures& total) {
+  if (event.kind == Event::Kind::etm) return Measure::instructions;
+  return total[Measure::period] != 0 ? Measure::period : Measure::samples;
+}
+
 std::string_view file_name_of(std::string_view path) {
   const std::string_view name = path.substr(path.rfind('/') + 1);
   return name.empty() ? path : name;
+}
+
+std::optional<std::uint64_t> linked_address(std::span<const LoadSegment> segments, FileOffset offset) {
+  for (const LoadSegment& segment : segments) {
+    if (offset - segment.offset < segment.size) return offset - segment.offset + segment.address;
+  }
+  return std::nullopt;
+}
+
+std::vector<std::string> build_marks(const Profile& profile) {
+  constexpr std::size_t kShownDigits = 8;
+  tsl::robin_map<std::string_view, unsigned> uses;
+  for (const Module& module : profile.modules) ++uses[file_name_of(module.path)];
+  std::vector<std::string> marks;
+  for (const Module& module : profile.modules) {
+    const std::string mark = module.build_id.empty() ? module.path : module.build_id.substr(0, kShownDigits);
+    marks.push_back(uses[file_name_of(module.path)] > 1 ? " (" + mark + ")" : "");
+  }
+  return marks;
 }
 
 Profile merged(std::span<const Profile* const> parts, const Grouping& grouping) {

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "decode/process/binary.hpp"
 #include "ingest/gap.hpp"
 #include "sinks/profile/measures.hpp"
 
@@ -59,6 +60,7 @@ struct Module {
   std::string path;
   std::string build_id;
   bool kernel = false;
+  std::vector<LoadSegment> segments;  // Empty where the file was never seen.
 };
 
 struct Function {
@@ -130,6 +132,8 @@ struct Edge {
   std::uint64_t mispredicted = 0;
   std::uint64_t cycles = 0;
   std::uint64_t timed = 0;  // The entries that have a cycle count.
+
+  void add_counts(const Edge& other);
 };
 
 struct Profile {
@@ -172,7 +176,17 @@ struct Profile {
   [[nodiscard]] std::vector<SiteId> frames_of(const Row& row) const;
 };
 
+// The events that have rows: ETM, SPE, and then ordinary ones with the most samples first.
+[[nodiscard]] std::vector<EventId> events_in_order(const Profile& profile);
+// What an event's rows are weighed by unless the user chooses: instructions, samples or their periods.
+[[nodiscard]] Measure main_measure(const Event& event, const Measures& total);
+
 [[nodiscard]] std::string_view file_name_of(std::string_view path);
+// The address that the linker gave to a place in a file, as objdump and addr2line show it.
+[[nodiscard]] std::optional<std::uint64_t> linked_address(std::span<const LoadSegment> segments,
+                                                          FileOffset offset);
+// By module: nothing, or " (1a2b3c4d)" from its build id if another module has the same file name.
+[[nodiscard]] std::vector<std::string> build_marks(const Profile& profile);
 
 // Adds up profiles. `grouping` can be coarser than theirs; what they do not tell apart stays together.
 // Call stacks are dropped or kept whole.

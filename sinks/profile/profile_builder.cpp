@@ -122,12 +122,7 @@ void ProfileBuilder::add_edge(const Edge& edge) {
   const std::uint32_t position = position_of(
       index_.edges, {word_of(edge.event, edge.context), word_of(edge.from, edge.to), edge.system_call},
       profile_.edges, [&] { return edge; });
-  if (position == known) return;
-  Edge& sum = profile_.edges[position];
-  sum.count += edge.count;
-  sum.mispredicted += edge.mispredicted;
-  sum.cycles += edge.cycles;
-  sum.timed += edge.timed;
+  if (position != known) profile_.edges[position].add_counts(edge);
 }
 
 void ProfileBuilder::note_gaps(GapCause cause, std::uint64_t count) {
