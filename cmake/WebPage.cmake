@@ -1,0 +1,21 @@
+# Builds the page of --listen into the binary: index.html, with the files that it names put inside it.
+set(page_folder ${PROJECT_SOURCE_DIR}/sinks/live/page)
+file(GLOB page_sources CONFIGURE_DEPENDS ${page_folder}/*)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page_sources})
+
+file(READ ${page_folder}/index.html page)
+foreach(source ${page_sources})
+  get_filename_component(name ${source} NAME)
+  file(READ ${source} content)
+  string(REPLACE "<link rel=\"stylesheet\" href=\"${name}\">" "<style nonce=\"{nonce}\">\n${content}</style>"
+         page "${page}")
+  string(REPLACE "<script src=\"${name}\"></script>" "<script nonce=\"{nonce}\">\n${content}</script>"
+         page "${page}")
+endforeach()
+
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/embedded_page.cpp @ONLY CONTENT [[
+#include "sinks/live/page_state.hpp"
+
+std::string_view tracepipe::embedded_page() { return R"embedded(@page@)embedded"; }
+]])
+target_sources(tracepipe_sinks PRIVATE ${PROJECT_BINARY_DIR}/embedded_page.cpp)

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "pipeline/live/http_server.hpp"
+#include "pipeline/live/mailbox.hpp"
+#include "sinks/live/site.hpp"
+
+namespace tracepipe {
+
+// --listen: serves a LiveSite from the moment it is made until the last update has reached its clients.
+class WebViewer final : public Viewer, private HttpHandler {
+ public:
+  // Throws an Error if the address cannot be bound.
+  WebViewer(const ListenAddress& address, AccessRules rules, const Grouping& grouping,
+            HttpLimits limits = {});
+  ~WebViewer() override;
+
+  [[nodiscard]] std::uint16_t port() const { return server_.port(); }
+
+  [[nodiscard]] bool ready() const override { return mailbox_.has_room(); }
+  void show(Update update) override;
+
+ private:
+  void handle(const HttpRequest& request, HttpReplyPtr reply, Instant now) override;
+  bool advance(Instant now) override;
+  void take_updates();
+
+  Mailbox mailbox_;
+  std::optional<LiveSite> site_;
+  HttpServer server_;  // Last, as its thread uses the others.
+};
+
+}  // namespace tracepipe

@@ -1,0 +1,35 @@
+// How the thread that runs the sinks tells a viewer's thread what is new.
+#pragma once
+
+#include <chrono>
+#include <memory>
+
+#include "sinks/profile/profile.hpp"
+#include "sinks/sink.hpp"
+
+namespace tracepipe {
+
+using Instant = std::chrono::steady_clock::time_point;
+using ProfilePtr = std::shared_ptr<const Profile>;
+
+struct Update {
+  Instant at;
+  Status status;
+  Recording recording;
+  ProfilePtr profile;  // What was counted since the update before. Never null.
+  ProfilePtr stacks;   // The same samples with their call stacks. With ETM stacks, they come a window later.
+  bool last = false;
+};
+
+class Viewer {
+ public:
+  virtual ~Viewer() = default;
+
+  // False while it has not yet taken the update before. The next one then covers a longer time.
+  [[nodiscard]] virtual bool ready() const = 0;
+  // Returns at once, but for the last update, which comes whether the viewer is ready or not.
+  virtual void show(Update update) = 0;
+  [[nodiscard]] virtual bool closed() const { return false; }
+};
+
+}  // namespace tracepipe
