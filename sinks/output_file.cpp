@@ -82,6 +82,20 @@ class OutputFile::Impl {
     if (release() != 0 && errno != EINTR) throw os_error("cannot write " + name_, errno);
   }
 
+  [[nodiscard]] bool can_overwrite() const {
+    struct stat file{};
+    return owned_ && !compressor_ && ::fstat(descriptor_, &file) == 0 && S_ISREG(file.st_mode);
+  }
+
+  void overwrite(std::uint64_t offset, std::string_view bytes) {
+    flush();
+    const std::uint64_t size = sent_;
+    ::lseek(descriptor_, static_cast<off_t>(offset), SEEK_SET);
+    send(bytes);
+    sent_ = size;
+    ::lseek(descriptor_, 0, SEEK_END);
+  }
+
   [[nodiscard]] bool reader_gone() const { return reader_gone_; }
   [[nodiscard]] std::uint64_t bytes_written() const { return sent_ + (compressor_ ? 0 : buffer_.size()); }
 
@@ -149,6 +163,8 @@ void OutputFile::write(std::string_view bytes) { impl_->write(bytes); }
 void OutputFile::flush() { impl_->flush(); }
 void OutputFile::sync() { impl_->sync(); }
 void OutputFile::close() { impl_->close(); }
+bool OutputFile::can_overwrite() const { return impl_->can_overwrite(); }
+void OutputFile::overwrite(std::uint64_t offset, std::string_view bytes) { impl_->overwrite(offset, bytes); }
 bool OutputFile::reader_gone() const { return impl_->reader_gone(); }
 std::uint64_t OutputFile::bytes_written() const { return impl_->bytes_written(); }
 

@@ -21,6 +21,10 @@ class OutputFile {
   void sync();   // And it survives a power cut.
   void close();
 
+  // Only a regular file that is named and not compressed lets earlier bytes be replaced.
+  [[nodiscard]] bool can_overwrite() const;
+  void overwrite(std::uint64_t offset, std::string_view bytes);
+
   // The reader of a pipe has gone. Further writes are dropped quietly.
   [[nodiscard]] bool reader_gone() const;
   [[nodiscard]] std::uint64_t bytes_written() const;

@@ -103,9 +103,9 @@ class LastRows final : public RowWriter {
   }
 
   void flush() override { next_->flush(); }
-  void finish(const Status& status) override {
+  void finish(const Status& status, std::uint64_t received) override {
     release(threads_.size());
-    next_->finish(status);
+    next_->finish(status, received);
   }
   [[nodiscard]] bool closed() const override { return next_->closed(); }
 

@@ -26,7 +26,7 @@ class LineWriter : public RowWriter {
     pass_on();
     file_->flush();
   }
-  void finish(const Status& /*status*/) final {
+  void finish(const Status& /*status*/, std::uint64_t /*received*/) final {
     pass_on();
     file_->close();
   }

@@ -83,6 +83,7 @@ class RowSink final : public Sink {
 
   void consume(const Batch& batch, const Span& span) override {
     if (writer_->closed()) return;
+    if (span.kind <= ItemKind::sample) received_ += span.end - span.begin;
     flow_->consume(batch, span);
     if (span.kind == ItemKind::spe) {
       for (const SpeSample& record : span.of(batch.spe)) put_record(batch, record, span.late);
@@ -98,7 +99,7 @@ class RowSink final : public Sink {
   void flush(const Status& /*status*/) override {
     if (flow_) writer_->flush();
   }
-  void finish(const Status& status) override { writer_->finish(status); }
+  void finish(const Status& status) override { writer_->finish(status, received_); }
   [[nodiscard]] bool closed() const override { return writer_->closed(); }
 
  private:
@@ -180,6 +181,7 @@ class RowSink final : public Sink {
   std::optional<Itrace> asked_;
   std::unique_ptr<RowWriter> writer_;
   Itrace view_;
+  std::uint64_t received_ = 0;
   bool every_record_ = false;
   std::uint32_t spe_branch_flags_ = 0;
   std::optional<FlowRows> flow_;
