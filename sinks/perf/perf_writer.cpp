@@ -84,9 +84,9 @@ class PerfWriter final : public RowWriter {
   void finish(const Status& status, std::uint64_t received) override {
     file_->close();
     if (samples_ != 0) return;
-    const ExportStage view{samples_,
-                           "--itrace chooses none of the samples; try other letters or a shorter period"};
-    throw empty_export("perf:" + path_, status.counters, received, {&view, 1});
+    throw empty_export_error(
+        "perf", path_, status.counters, received,
+        {{"samples in the view", samples_, "Give --itrace other letters or a shorter period."}});
   }
 
   [[nodiscard]] bool closed() const override { return file_ && file_->reader_gone(); }

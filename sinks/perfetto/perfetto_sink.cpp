@@ -181,7 +181,7 @@ class PerfettoSink final : public Sink {
     if (closed()) return;
     open_->slices.set_late(span.late);
     open_->stacks.consume(batch, span);
-    if (span.kind <= ItemKind::sample) received_ += span.end - span.begin;
+    received_ += batch.samples_in(span);
     if (span.kind == ItemKind::spe) {
       for (const SpeSample& record : span.of(batch.spe))
         open_->counters.add(batch[record.origin].cpu, record);
@@ -207,7 +207,7 @@ class PerfettoSink final : public Sink {
   void finish(const Status& status) override {
     end_recording();
     open_->tracks.file().close();
-    if (received_ == 0) throw empty_export("perfetto:" + path_, status.counters, received_);
+    if (received_ == 0) throw empty_export_error("perfetto", path_, status.counters, received_);
   }
 
   [[nodiscard]] bool closed() const override { return open_ && open_->tracks.file().reader_gone(); }

@@ -83,7 +83,7 @@ class RowSink final : public Sink {
 
   void consume(const Batch& batch, const Span& span) override {
     if (writer_->closed()) return;
-    if (span.kind <= ItemKind::sample) received_ += span.end - span.begin;
+    received_ += batch.samples_in(span);
     flow_->consume(batch, span);
     if (span.kind == ItemKind::spe) {
       for (const SpeSample& record : span.of(batch.spe)) put_record(batch, record, span.late);
