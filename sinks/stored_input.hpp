@@ -20,6 +20,9 @@ struct StoredReadOptions {
   BinaryStore* binaries = nullptr;  // If set, supplies the names and lines that were not stored.
   // Called between frames, and about ten times a second while following. False ends the reading.
   std::function<bool(std::uint64_t bytes_read, bool waiting)> keep_going;
+  // Says what `time` comes to on perf's clock for the items that follow, whenever that changes.
+  // KeptTrace is passed on whole if it overlaps that, so its samples still have to be filtered.
+  std::function<void(Time from, Time to)> on_time_range;
 };
 
 struct StoredReadResult {
@@ -27,7 +30,8 @@ struct StoredReadResult {
   std::uint32_t version = 0;
   std::uint64_t chapters = 0;
   std::uint64_t frames = 0;
-  std::vector<std::string> damage;  // What was cut off or corrupt, and where. Each is also a gap.
+  std::vector<std::string> damage;    // What was cut off or corrupt, and where. Each is also a gap.
+  std::vector<std::string> warnings;  // What is missing from an intact input, as after a ring's deletions.
 };
 
 // Whether `first_bytes` (at least 16, unless the input is shorter) open a .tpz.

@@ -1,0 +1,159 @@
+#include "sinks/tpz/chapter_writer.hpp"
+
+#include <utility>
+
+namespace tracepipe::tpz {
+namespace {
+
+// Bounds the writer's memory, of which about half as much is really taken.
+constexpr std::size_t kFullTableWeight = std::size_t{32} << 20U;
+
+// Adding up the columns after each item would cost as much as writing it.
+constexpr std::size_t kMeasureEveryBytes = 2048;
+constexpr std::size_t kBytesPerItem = 8;
+
+// About how many bytes an item takes beyond kBytesPerItem.
+std::size_t bulk_of(const Run& run) { return std::size_t{2} * run.steps; }
+std::size_t bulk_of(const Sample& sample) {
+  return (std::size_t{4} * sample.frames) + (std::size_t{8} * sample.branches);
+}
+std::size_t bulk_of(const KeptTrace& kept) { return kMeasureEveryBytes + kept.piece.bytes.size(); }
+std::size_t bulk_of(const auto& /*item*/) { return 0; }
+
+}  // namespace
+
+ChapterWriter::ChapterWriter(ColumnWriters& columns, std::size_t frame_bytes)
+    : columns_(columns),
+      frame_bytes_(frame_bytes),
+      tables_(columns),
+      flow_(columns, tables_),
+      spe_(columns, tables_),
+      others_(columns, tables_),
+      run_times_(columns[Column::run_times], columns[Column::run_times_rest]),
+      spe_times_(columns[Column::spe_times], columns[Column::spe_times_rest]),
+      other_times_(columns[Column::other_times], columns[Column::other_times_rest]) {}
+
+bool ChapterWriter::tables_are_full() const { return tables_.weight() > kFullTableWeight; }
+
+bool ChapterWriter::breaks_limits() const {
+  return list_too_long_ || tables_.weight() > kMostTableWeight || flow_.steps_in_frame() > kMostFrameSteps;
+}
+
+inline void ChapterWriter::count_item(std::size_t about_bytes) {
+  ++items_;
+  unmeasured_bytes_ += about_bytes;
+  if (unmeasured_bytes_ < kMeasureEveryBytes) [[likely]] {
+    return;
+  }
+  unmeasured_bytes_ = 0;
+  full_ = size_of(columns_) >= frame_bytes_ || items_ >= kMostFrameItems - kMeasureEveryBytes ||
+          tables_are_full();
+}
+
+inline void ChapterWriter::write_order(std::uint32_t track, std::uint32_t thread) {
+  if (track >= thread_on_track_.size()) [[unlikely]] {
+    thread_on_track_.resize(std::size_t{track} + 1);
+  }
+  std::uint64_t code = (std::uint64_t{track} * 2) + 1;
+  if (thread_on_track_[track] != thread) {
+    thread_on_track_[track] = thread;
+    columns_[Column::threads].varint(thread);
+    ++code;
+  }
+  columns_[Column::order].varint(code);
+}
+
+// Returns the track.
+inline std::uint32_t ChapterWriter::write_order(const Span& span, OriginIndex origin) {
+  const TableWriter::Source source = tables_.source_of(span, origin);
+  write_order(source.track, source.thread);
+  return source.track;
+}
+
+inline void ChapterWriter::write_item(const Batch& batch, const Span& span, const Run& run) {
+  run_times_.write(run.time);
+  flow_.write(batch, run, write_order(span, run.origin));
+}
+
+inline void ChapterWriter::write_item(const Batch& batch, const Span& span, const SpeSample& record) {
+  write_order(span, record.origin);
+  spe_times_.write(record.time);
+  spe_.write(record, batch[record.origin].tid);
+}
+
+void ChapterWriter::write_item(const Batch& batch, const Span& span, const KeptTrace& kept) {
+  const TableWriter::Source source = tables_.source_of(span, Origin{});
+  write_order(source.track, source.thread);
+  other_times_.write(kept.time);
+  others_.write(batch, kept);
+  times_.include(times_of(kept).to);
+  list_too_long_ |= std::max({kept.threads.size(), kept.mappings.size(), kept.switches.size(),
+                              kept.used.size()}) > kMostListEntries;
+}
+
+template <class Item>
+void ChapterWriter::write_item(const Batch& batch, const Span& span, const Item& item) {
+  write_order(span, item.origin);
+  other_times_.write(item.time);
+  others_.write(batch, item);
+  if constexpr (std::is_same_v<Item, Sample>) {
+    list_too_long_ |= std::max(item.frames, item.branches) > kMostListEntries;
+  }
+}
+
+template <class Item>
+std::uint32_t ChapterWriter::write_each(const Batch& batch, const std::vector<Item>& items,
+                                        const Span& span) {
+  std::uint32_t index = span.begin;
+  for (; index != span.end && !full_; ++index) {
+    const Item& item = items[index];
+    // A large item has a frame to itself, so that nothing is lost with it if it has to be dropped.
+    const std::size_t bulk = bulk_of(item);
+    if (bulk != 0 && bulk > frame_bytes_ && frame_has_items()) {
+      full_ = true;
+      break;
+    }
+    times_.include(item.time);
+    write_item(batch, span, item);
+    count_item(kBytesPerItem + bulk);
+  }
+  return index;
+}
+
+std::uint32_t ChapterWriter::write(const Batch& batch, const Span& span) {
+  tables_.select(batch);
+  switch (span.kind) {
+    case ItemKind::run:
+      return write_each(batch, batch.runs, span);
+    case ItemKind::spe:
+      return write_each(batch, batch.spe, span);
+    case ItemKind::sample:
+      return write_each(batch, batch.samples, span);
+    case ItemKind::gap:
+      return write_each(batch, batch.gaps, span);
+    case ItemKind::task:
+      return write_each(batch, batch.tasks, span);
+    case ItemKind::kept:
+      return write_each(batch, batch.kept, span);
+  }
+  return span.end;
+}
+
+void ChapterWriter::write(const ClockAnchor& anchor) {
+  columns_[Column::order].varint(kOrderAnchor);
+  write_anchor(columns_[Column::records], anchor);
+  count_item(kBytesPerItem);
+}
+
+TimeRange ChapterWriter::finish_frame() {
+  tables_.finish_frame();
+  flow_.finish_frame();
+  run_times_.forget_unit();
+  spe_times_.forget_unit();
+  other_times_.forget_unit();
+  items_ = 0;
+  full_ = false;
+  return std::exchange(times_, {});
+}
+
+}  // namespace tracepipe::tpz
