@@ -65,7 +65,11 @@ std::vector<std::string> candidates(const ElfFile& binary, const DebugPlaces& pl
       add({root, "/", by_id, "/debug"});  // perf's build-id cache.
       add({root, "/", by_id, "/elf"});
     }
-    if (!link.empty()) add({root, "/usr/lib/debug", folder_of(places.path), link});
+    if (!link.empty()) {
+      add({root, folder_of(places.path), link});
+      add({root, folder_of(places.path), ".debug/", link});
+      add({root, "/usr/lib/debug", folder_of(places.path), link});
+    }
     add({root, "/usr/lib/debug", places.path, ".debug"});
     add({root, "/usr/lib/debug", places.path});
   }

@@ -150,13 +150,25 @@ bool FileFinder::try_own_vdso(Search& search, const MappingRequest& request) {
          search.succeed(own_vdso_);
 }
 
-std::vector<std::string> FileFinder::build_id_paths(const std::string& build_id) const {
+std::vector<std::string> FileFinder::all_roots() const {
   std::vector<std::string> roots = symfs_;
   roots.emplace_back();
   if (!perf_cache_.empty()) roots.push_back(perf_cache_);
+  return roots;
+}
+
+std::vector<std::string> FileFinder::cached_kallsyms_paths(const std::string& build_id) const {
   std::vector<std::string> paths;
   for (const std::string& link : build_id_links(build_id)) {
-    for (const std::string& root : roots) {
+    for (const std::string& root : all_roots()) paths.push_back(fmt::format("{}/{}/kallsyms", root, link));
+  }
+  return paths;
+}
+
+std::vector<std::string> FileFinder::build_id_paths(const std::string& build_id) const {
+  std::vector<std::string> paths;
+  for (const std::string& link : build_id_links(build_id)) {
+    for (const std::string& root : all_roots()) {
       // In perf's cache the link leads to a folder. A kernel's .debug file holds its code too.
       for (const char* ending : {"", "/elf", "/vdso", ".debug"})
         paths.push_back(fmt::format("{}/{}{}", root, link, ending));
@@ -245,12 +257,9 @@ std::vector<std::string> FileFinder::module_paths(const MappingRequest& request)
 }
 
 DebugPlaces FileFinder::debug_places(const MappingRequest& request, const ElfFile& file) const {
-  DebugPlaces places{.path = without_deleted(request.path), .roots = symfs_};
-  places.roots.emplace_back();
-  if (!perf_cache_.empty()) places.roots.push_back(perf_cache_);
+  DebugPlaces places{.path = without_deleted(request.path), .roots = all_roots()};
   if (const std::string root = fmt::format("/proc/{}/root", raw(request.pid)); file.path.starts_with(root)) {
     places.roots.push_back(root);
-    places.copies.push_back(places.path + ".debug");
   }
   if (index_) {
     for (std::string& path : index_->paths_of(file.build_id)) places.copies.push_back(std::move(path));

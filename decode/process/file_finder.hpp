@@ -34,6 +34,8 @@ class FileFinder {
 
   // The paths at which a kernel module may be, to be tried when its symbols are first needed.
   [[nodiscard]] std::vector<std::string> module_paths(const MappingRequest& request) const;
+  // Where perf's build-id cache may hold the kallsyms of this kernel.
+  [[nodiscard]] std::vector<std::string> cached_kallsyms_paths(const std::string& build_id) const;
   [[nodiscard]] DebugPlaces debug_places(const MappingRequest& request, const ElfFile& file) const;
 
   // Whether a file that is known by no other means is, or may be, the one with this build id.
@@ -47,6 +49,8 @@ class FileFinder {
   bool try_process(Search& search, const MappingRequest& request, const std::string& path);
   bool try_own_vdso(Search& search, const MappingRequest& request);
   bool try_build_id(Search& search);
+  // The --symfs folders, this machine's root and perf's cache, for files that a build id vouches for.
+  [[nodiscard]] std::vector<std::string> all_roots() const;
   [[nodiscard]] std::vector<std::string> build_id_paths(const std::string& build_id) const;
 
   std::vector<std::string> symfs_;

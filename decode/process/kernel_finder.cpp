@@ -176,14 +176,24 @@ void KernelFinder::choose_kallsyms(Choice& choice) {
     choice.sources.kallsyms_base = choice.base_in(given_kallsyms_).value_or(choice.text.base());
     given_files_fit_modules_ = choice.sources.kallsyms_base == choice.text.base();
   }
-  if (!choice.running) return;
-  const auto base = choice.base_in(running_kallsyms_);
-  running_is_where_recorded_ = base == choice.text.base() && files_.host() >= HostMatch::same_kernel;
+  if (choice.running) {
+    running_is_where_recorded_ =
+        choice.base_in(running_kallsyms_) == choice.text.base() && files_.host() >= HostMatch::same_kernel;
+  }
   if (choice.sources.kallsyms || choice.sources.vmlinux) return;
-  if (base) {
-    choice.sources.kallsyms = running_kallsyms_;
+
+  const auto use = [&](const std::shared_ptr<Kallsyms>& kallsyms) {
+    const auto base = choice.base_in(kallsyms);
+    if (!base) return false;
+    choice.sources.kallsyms = kallsyms;
     choice.sources.kallsyms_base = *base;
-  } else if (running_kallsyms_ && running_kallsyms_->hidden()) {
+    return true;
+  };
+  if (choice.running && use(running_kallsyms_)) return;
+  for (const std::string& path : files_.cached_kallsyms_paths(choice.identity.build_id)) {
+    if (int error = 0; use(open_kallsyms(path, error))) return;
+  }
+  if (choice.running && running_kallsyms_ && running_kallsyms_->hidden()) {
     warnings_.add(
         "/proc/kallsyms shows this user only zeros, so kernel functions have no names; run tracepipe as "
         "root too, or give --kallsyms a copy that root made");

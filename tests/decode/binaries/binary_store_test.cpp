@@ -444,6 +444,14 @@ TEST_CASE("kallsyms from another boot names the kernel's functions, but no modul
             .empty());
 }
 
+TEST_CASE("perf's build-id cache supplies the kallsyms of the same kernel", "[binaries][kernel]") {
+  const TempDir dir;
+  dir.write(".build-id/aa/112233445566778899aabbccddeeff00112233/kallsyms", kKallsyms);
+  Store store({.symfs = {dir.path()}});
+  CHECK(name_at(store.map(kernel_text()), kMoved + 12) == "schedule");
+  CHECK(name_at(store.map(kernel_text("_text", kOtherId)), kMoved + 12).empty());
+}
+
 TEST_CASE("a kallsyms of zeros is absent", "[binaries][kernel]") {
   const TempDir dir;
   Store store({.kallsyms = dir.write("kallsyms", "0000000000000000 T _text\n0000000000000000 T schedule\n")});
