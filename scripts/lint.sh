@@ -15,10 +15,10 @@ check() {
   "$@" </dev/null || failed+=("$name")
 }
 
-# The largest first, so that no core is left idle at the end.
+# The largest first, so that no core is left idle at the end. Compiler warnings are the build's to find.
 tidy() {
   files '*.cpp' | xargs ls -S | xargs -P "$jobs" -n 1 \
-    clang-tidy-19 -p build --quiet --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics
+    clang-tidy-19 -p build --quiet --extra-arg=-w --extra-arg=-fno-caret-diagnostics
 }
 
 # Debian 12 has no ruff.
