@@ -118,7 +118,7 @@ Packer& PerfFile::begin_record(RecordType type, unsigned misc) {
     holds_samples_ = true;
   }
   record_.clear();
-  return record_.put(raw(type)).u32(misc);
+  return record_.u32(raw(type)).u32(misc);
 }
 
 void PerfFile::end_record() {

@@ -18,7 +18,7 @@ inline constexpr std::uint64_t kWeight = 1U << 14U;
 inline constexpr std::uint64_t kDataSource = 1U << 15U;
 inline constexpr std::uint64_t kPhysicalAddress = 1U << 19U;
 
-enum class RecordType : std::uint32_t {
+enum class RecordType : std::uint8_t {
   comm = 3,
   fork = 7,
   sample = 9,

@@ -124,7 +124,8 @@ class PerfWriter final : public RowWriter {
     const std::uint64_t fields = fields_of(row);
     auto event =
         std::ranges::find_if(events_, [&](const KnownEvent& known) { return known.type.name == row.event; });
-    if (event == events_.end()) event = events_.insert(event, {{std::string(row.event)}});
+    if (event == events_.end())
+      event = events_.insert(event, KnownEvent{.type = {.name = std::string(row.event)}});
     if (event->id == 0 || (fields & ~event->type.fields) != 0) {
       event->type.fields |= fields;
       event->id = file_->add_event(event->type);

@@ -183,7 +183,7 @@ bool Cells::put_spe(Field field, const SpeSample& record, std::uint32_t midr) {
       return word(spe_event_names(record.events));
     case Field::spe_op: {
       if (!record.has(SpeField::operation)) return false;
-      std::string& name = operation_names_[((raw(record.operation_class) & 3U) * 256U) + record.operation];
+      std::string& name = operation_names_[raw(record.operation_class) & 3U][record.operation];
       if (name.empty()) name = spe_operation_name(record.operation_class, record.operation);
       return word(name);
     }

@@ -47,7 +47,7 @@ class Cells {
   NameCache::Recent comm_;
   NameCache::Recent event_;
   tsl::robin_map<std::uint64_t, std::string, WordHash> flag_names_;
-  std::array<std::string, 4 * 256> operation_names_;
+  std::array<std::array<std::string, 256>, 4> operation_names_;  // By class and payload.
   std::optional<ClockAnchor> anchor_;
 };
 

@@ -1,0 +1,204 @@
+// Stacks against what ran under qemu-user, and rows against what perf makes of the same samples.
+#include <map>
+
+#include "tests/support/ground_truth.hpp"
+#include "tests/support/skip.hpp"
+#include "tests/support/text.hpp"
+
+using namespace support;
+
+namespace {
+
+std::string output_of(const Command& command, synth::View input = {}) {
+  const Result result = run(command, input);
+  INFO(shell_words(command) << "\n" << result.err);
+  REQUIRE(result.status == 0);
+  return result.out;
+}
+
+// Names the first difference, where Catch2 would print both lists.
+void check_same(const Strings& got, const Strings& expected) {
+  REQUIRE_FALSE(expected.empty());
+  const auto [left, right] = std::ranges::mismatch(got, expected);
+  INFO("at row " << left - got.begin());
+  CHECK((left == got.end() ? "the end" : *left) == (right == expected.end() ? "the end" : *right));
+}
+
+Strings with_single_spaces(const std::string& text) {
+  Strings lines;
+  for (const std::string& line : lines_of(text)) {
+    std::string& joined = lines.emplace_back();
+    for (const std::string& word : words_of(line)) joined += word + " ";
+  }
+  return lines;
+}
+
+// The call chain of every Nth instruction, by the opcodes that ran. Only longjmp has BR X30.
+Strings true_chains(const GroundTruth& truth, std::size_t period) {
+  constexpr std::uint32_t kBranchToLinkRegister = 0xD61F'03C0;
+  Strings chains;
+  std::vector<std::uint64_t> stack;
+  std::map<std::uint64_t, std::size_t> depth_at_call;
+  for (std::size_t index = 0; index < truth.executed.size(); ++index) {
+    const GroundTruth::Instruction& instruction = truth.executed[index];
+    if ((index + 1) % period == 0) {
+      std::string& chain = chains.emplace_back(hex(instruction.address));
+      for (auto frame = stack.rbegin(); frame != stack.rend(); ++frame) chain += " " + hex(*frame);
+    }
+    const auto kind = instruction.transfer();
+    if (kind == synth::Transfer::call || kind == synth::Transfer::indirect_call) {
+      depth_at_call[instruction.address + 4] = stack.size();
+      stack.push_back(instruction.address + 4);
+    } else if (kind == synth::Transfer::function_return) {
+      if (stack.back() != truth.executed[index + 1].address) FAIL("a return goes astray");
+      stack.pop_back();
+    } else if (instruction.opcode == kBranchToLinkRegister) {
+      stack.resize(depth_at_call.at(truth.executed[index + 1].address));
+    }
+  }
+  return chains;
+}
+
+struct Demo {
+  explicit Demo(const std::string& kind) {
+    output_of(tracepipe_demo({"--kind", kind, "--size", kind == "etm" ? "0.004" : "0.1", "--fragment", "1024",
+                              "--symfs", dir.path(), "-o", dir / "input"}));
+  }
+
+  [[nodiscard]] std::string ours(Command arguments) const {
+    arguments.insert(arguments.end(), {"-i", dir / "input", "--symfs", dir.path()});
+    return output_of(tracepipe(arguments));
+  }
+
+  // Runs perf on an export in file or pipe form.
+  [[nodiscard]] std::string perfs(const std::string& itrace, bool piped, Command arguments) const {
+    const std::string stream = ours({"--itrace=" + itrace, "-o", piped ? "perf:-" : "perf:" + (dir / "export")});
+    arguments.insert(arguments.begin(), "perf");
+    arguments.insert(arguments.end(), {"-i", piped ? "-" : dir / "export", "--symfs", dir.path()});
+    return output_of(arguments, synth::view_of(stream));
+  }
+
+  TempDir dir;
+};
+
+// The lines of `perf report -n`, as a name and its count.
+std::map<std::string, std::uint64_t> counts_in(const std::string& report) {
+  std::map<std::string, std::uint64_t> counts;
+  for (const std::string& line : lines_of(report)) {
+    const Strings words = words_of(line);
+    if (words.size() >= 4 && words[0] != "#") counts[words[3]] += number_of(words[1]);
+  }
+  return counts;
+}
+
+std::map<std::string, std::uint64_t> tally(const Strings& names) {
+  std::map<std::string, std::uint64_t> counts;
+  for (const std::string& name : names) ++counts[name];
+  return counts;
+}
+
+}  // namespace
+
+TEST_CASE("call stacks are what ran, through tail calls, system calls and longjmp") {
+  SKIP_UNLESS(can_make_ground_truth(), kGroundTruthTools);
+  const GroundTruth& truth = ground_truth();
+  const TempDir dir;
+  const synth::Buffer input = truth.stream().pipe();
+  const Command view{"--itrace=i5g1024", "--symfs", truth.symfs};
+  const auto chains = [&](Command arguments, synth::View bytes) {
+    arguments.insert(arguments.end(), {"-o", "csv:-", "-F", "callchain"});
+    return Csv(output_of(tracepipe(arguments), bytes)).column("callchain");
+  };
+  const Strings expected = true_chains(truth, 5);
+  check_same(chains(view, input), expected);
+
+  output_of(tracepipe({view[0], view[1], view[2], "-o", dir / "samples.tpz"}), input);
+  check_same(chains({"-i", dir / "samples.tpz"}, {}), expected);
+  output_of(tracepipe({view[1], view[2], "-o", dir / "flow.tpz"}), input);
+  check_same(chains({view[0], "-i", dir / "flow.tpz"}, {}), expected);
+
+  output_of({"cp", "-r", truth.symfs, dir / "stripped"});
+  output_of({"aarch64-linux-gnu-strip", dir / "stripped" + GroundTruth::kProgram});
+  check_same(chains({view[0], view[1], dir / "stripped"}, input), expected);
+}
+
+TEST_CASE("--last gives the final branches that ran, up to the system call that exits") {
+  SKIP_UNLESS(can_make_ground_truth(), kGroundTruthTools);
+  const GroundTruth& truth = ground_truth();
+  Strings expected;
+  for (const synth::Branch& branch : truth.branches()) {
+    if (branch.taken) expected.push_back(hex(branch.from).substr(2) + " => " + hex(branch.to).substr(2) + " ");
+  }
+  expected.push_back(hex(truth.executed.back().address).substr(2) + " => 0 ");
+  expected.erase(expected.begin(), expected.end() - 10);
+  const Command command = tracepipe({"script", "--last", "10", "-F", "ip,addr", "--symfs", truth.symfs});
+  CHECK(with_single_spaces(output_of(command, truth.stream().pipe())) == expected);
+}
+
+TEST_CASE("perf script prints an export as tracepipe script prints the recording") {
+  SKIP_WITHOUT_TOOL("perf");
+  const auto [kind, itrace, fields] = GENERATE(table<std::string, std::string, std::string>({
+      {"etm", "b", "comm,pid,tid,cpu,time,period,event,ip,sym,symoff,dso,addr"},
+      {"etm", "i100i", "comm,tid,ip,sym"},
+      {"spe", "M", "tid,cpu,time,event,ip,addr,weight,phys_addr"},
+      {"brbe", "b", "comm,time,period,event,ip,sym,dso"},
+  }));
+  const bool piped = GENERATE(false, true);
+  CAPTURE(kind, itrace, piped);
+  const Demo demo(kind);
+  check_same(with_single_spaces(demo.ours({"script", "--itrace=" + itrace, "-F", fields})),
+             with_single_spaces(demo.perfs(itrace, piped, {"script", "-F", fields})));
+}
+
+TEST_CASE("perf reads the branch stacks and call chains of an export") {
+  SKIP_WITHOUT_TOOL("perf");
+  const std::string kind = GENERATE("etm", "brbe");
+  const bool piped = GENERATE(false, true);
+  CAPTURE(kind, piped);
+  const Demo demo(kind);
+  const std::string view = "i500l8g";
+  // Releases of perf differ in how an entry ends.
+  const auto edges = [](const std::string& text) {
+    Strings found;
+    for (const std::string& word : words_of(text)) {
+      const Strings parts = split(word, '/');
+      if (parts.size() >= 6) found.push_back(parts[0] + " " + parts[1] + " " + parts[2] + " " + parts[5]);
+    }
+    return found;
+  };
+  check_same(edges(demo.ours({"script", "--itrace=" + view, "-F", "brstacksym"})),
+             edges(demo.perfs(view, piped, {"script", "-G", "-F", "ip,brstacksym"})));
+
+  const auto names = [](const std::string& text) {
+    Strings found;
+    for (const std::string& line : lines_of(text)) {
+      if (words_of(line).size() == 2) found.push_back(words_of(line)[1]);
+    }
+    return found;
+  };
+  check_same(names(demo.ours({"script", "--itrace=" + view, "-F", "ip,sym,callchain"})),
+             names(demo.perfs(view, piped, {"script", "--no-inline", "-F", "ip,sym"})));
+}
+
+TEST_CASE("perf report counts an export's samples by symbol, and by memory level") {
+  SKIP_WITHOUT_TOOL("perf");
+  const bool piped = GENERATE(false, true);
+  CAPTURE(piped);
+  const Demo demo("spe");
+  const Csv rows(demo.ours({"--itrace=M", "-o", "csv:-", "-F", "sym,spe_source_name"}));
+  CHECK(counts_in(demo.perfs("M", piped, {"report", "--stdio", "-n", "--sort", "sym"})) == tally(rows.column("sym")));
+
+  std::uint64_t from_memory = 0;
+  for (const std::string& line : lines_of(demo.perfs("M", piped, {"report", "--stdio", "--mem-mode", "-n", "--sort", "mem"}))) {
+    if (contains(line, "RAM hit")) from_memory += number_of(words_of(line).at(1));
+  }
+  CHECK(from_memory == tally(rows.column("spe_source_name")).at("dram"));
+}
+
+TEST_CASE("an export that a filter empties says so and fails") {
+  const Demo demo("spe");
+  const std::string format = GENERATE("perf:", "perfetto:");
+  const Result result = run_tracepipe({"-i", demo.dir / "input", "--comm", "nobody", "-o", format + (demo.dir / "out")});
+  CHECK(result.status == 1);
+  CHECK(contains(result.err, "0 samples after the filters"));
+}
