@@ -47,7 +47,9 @@ void ChapterReader::read_tables() {
 
 template <class Item>
 void ChapterReader::read_item(std::vector<Item>& items, std::uint32_t track_id, TimeRange wanted) {
-  Item& item = items.emplace_back();
+  // Copied, as compilers clear a structure of this size with a slow string instruction.
+  static const Item kBlank{};
+  Item& item = items.emplace_back(kBlank);
   if constexpr (!std::is_same_v<Item, KeptTrace>) item.origin = tables_.origin_of(track_id);
   if constexpr (std::is_same_v<Item, Run>) {
     item.time = run_times_.read();
@@ -64,9 +66,17 @@ void ChapterReader::read_item(std::vector<Item>& items, std::uint32_t track_id, 
     items.pop_back();
     return;
   }
-  const Track& track = tables_.track(track_id);
-  const auto end = static_cast<std::uint32_t>(items.size());
-  batch_.add_span({track.kind, track.late, track.provisional, track.lane, end - 1, end});
+  if (batch_.spans.empty() || track_id != last_track_) {
+    const Track& track = tables_.track(track_id);
+    Span& span = batch_.spans.emplace_back();
+    span.kind = track.kind;
+    span.late = track.late;
+    span.provisional = track.provisional;
+    span.lane = track.lane;
+    span.begin = static_cast<std::uint32_t>(items.size() - 1);
+    last_track_ = track_id;
+  }
+  batch_.spans.back().end = static_cast<std::uint32_t>(items.size());
 }
 
 void ChapterReader::read_items(TimeRange wanted, Sink& sink) {

@@ -31,6 +31,7 @@ class ChapterReader {
   ColumnReaders& columns_;
   Batch batch_;
   std::size_t batch_bytes_ = 0;
+  std::uint32_t last_track_ = 0;  // Of the batch's last span.
   TableReader tables_;
   FlowReader flow_;
   SpeReader spe_;

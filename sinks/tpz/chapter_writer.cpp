@@ -39,7 +39,7 @@ bool ChapterWriter::breaks_limits() const {
   return list_too_long_ || tables_.weight() > kMostTableWeight || flow_.steps_in_frame() > kMostFrameSteps;
 }
 
-inline void ChapterWriter::count_item(std::size_t about_bytes) {
+void ChapterWriter::count_item(std::size_t about_bytes) {
   ++items_;
   unmeasured_bytes_ += about_bytes;
   if (unmeasured_bytes_ < kMeasureEveryBytes) [[likely]] {
@@ -50,7 +50,7 @@ inline void ChapterWriter::count_item(std::size_t about_bytes) {
           tables_are_full();
 }
 
-inline void ChapterWriter::write_order(std::uint32_t track, std::uint32_t thread) {
+void ChapterWriter::write_order(std::uint32_t track, std::uint32_t thread) {
   if (track >= thread_on_track_.size()) [[unlikely]] {
     thread_on_track_.resize(std::size_t{track} + 1);
   }
@@ -64,18 +64,18 @@ inline void ChapterWriter::write_order(std::uint32_t track, std::uint32_t thread
 }
 
 // Returns the track.
-inline std::uint32_t ChapterWriter::write_order(const Span& span, OriginIndex origin) {
+std::uint32_t ChapterWriter::write_order(const Span& span, OriginIndex origin) {
   const TableWriter::Source source = tables_.source_of(span, origin);
   write_order(source.track, source.thread);
   return source.track;
 }
 
-inline void ChapterWriter::write_item(const Batch& batch, const Span& span, const Run& run) {
+void ChapterWriter::write_item(const Batch& batch, const Span& span, const Run& run) {
   run_times_.write(run.time);
   flow_.write(batch, run, write_order(span, run.origin));
 }
 
-inline void ChapterWriter::write_item(const Batch& batch, const Span& span, const SpeSample& record) {
+void ChapterWriter::write_item(const Batch& batch, const Span& span, const SpeSample& record) {
   write_order(span, record.origin);
   spe_times_.write(record.time);
   spe_.write(record, batch[record.origin].tid);
@@ -120,7 +120,7 @@ std::uint32_t ChapterWriter::write_each(const Batch& batch, const std::vector<It
   return index;
 }
 
-std::uint32_t ChapterWriter::write(const Batch& batch, const Span& span) {
+[[gnu::flatten]] std::uint32_t ChapterWriter::write(const Batch& batch, const Span& span) {
   tables_.select(batch);
   switch (span.kind) {
     case ItemKind::run:

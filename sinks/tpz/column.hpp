@@ -117,7 +117,14 @@ class ColumnReader {
     const std::uint64_t first = byte();
     return first < kFirstSplitValue ? first : first + (rest.varint() << 4U);
   }
+  // At most 8.
   std::uint64_t low_bytes(unsigned count) {
+    if (size() >= sizeof(std::uint64_t)) [[likely]] {
+      // One load and a mask, as the count cannot be predicted. Two shifts, as it can be 8.
+      const auto word = load<std::uint64_t>(at_);
+      at_ += count;
+      return word & ~(~std::uint64_t{0} << (4 * count) << (4 * count));
+    }
     std::uint64_t value = 0;
     for (unsigned shift = 0; const std::uint64_t part : take(count)) {
       value |= part << shift;

@@ -45,6 +45,8 @@ struct TimeRange {
   [[nodiscard]] bool overlaps(TimeRange other) const {
     return std::max(from, other.from) <= std::min(to, other.to);
   }
+  // Kept trace can have no known end.
+  [[nodiscard]] Time latest_known() const { return to == kEndOfTime ? from : to; }
   bool operator==(const TimeRange&) const = default;
   void include(Time time) {
     from = std::min(from, time);

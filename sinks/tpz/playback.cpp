@@ -100,7 +100,7 @@ void Playback::take(File& file, const Frame& frame) {
     for (const Frame& earlier : std::exchange(passed_over_, {})) decode(file, earlier, {});
     decode(file, frame, wanted);
   }
-  if (in_chapter_ && !header.times.empty()) last_time_ = header.times.to;
+  if (in_chapter_ && !header.times.empty()) last_time_ = header.times.latest_known();
 }
 
 void Playback::decode(File& file, const Frame& frame, TimeRange wanted) {

@@ -11,8 +11,6 @@ using Shape = SpeModel::Shape;
 constexpr std::uint64_t kGoldenRatio = 0x9E37'79B9'7F4A'7C15;
 constexpr std::uint64_t kAddressBits = (std::uint64_t{1} << 56U) - 1;
 constexpr unsigned kPageShift = 12;
-constexpr unsigned kSlotBits = 17;
-constexpr std::size_t kSlots = std::size_t{1} << kSlotBits;
 constexpr unsigned kAddressFields = raw(SpeField::data) | raw(SpeField::physical);
 
 // The high half of an address code: how the physical address follows from the virtual one.
@@ -23,11 +21,11 @@ std::uint64_t details_of(std::uint32_t source, std::uint16_t fields, SpeClass ki
          (std::uint64_t{operation} << 56U);
 }
 
-std::size_t slot_of(const Key& key) {
+std::size_t hash_of(const Key& key) {
   const std::uint64_t folded = key.pc ^ std::rotl(key.target, 21) ^ std::rotl(key.previous_target, 11) ^
                                std::rotl(key.events, 32) ^ std::rotl(key.details, 45) ^
                                std::rotl(key.mappings, 27);
-  return (mix(folded) * kGoldenRatio) >> (64 - kSlotBits);
+  return ((folded ^ (folded >> 32U)) * kGoldenRatio) >> 44U;
 }
 
 // Without a branch for each word.
@@ -40,36 +38,43 @@ std::uint64_t last_pc(const SpeModel& model) { return model.shapes.empty() ? 0 :
 
 }  // namespace
 
-std::pair<Shape&, bool> SpeModel::add(const Key& key) {
+Shape& SpeModel::add(const Key& key) {
   pages.resize(std::size_t{1} << kPageBits);
-  const bool full = shapes.size() == kMostShapes;
-  if (full) shapes.clear();
-  return {shapes.emplace_back(Shape{key, last_data, last_translation}), full};
+  if (shapes.size() == kMostShapes) shapes.clear();
+  return shapes.emplace_back(Shape{key, last_data, last_translation});
 }
 
 std::uint64_t& SpeModel::translation_of_page(std::uint64_t data) {
   return pages[(((data & kAddressBits) >> kPageShift) * kGoldenRatio) >> (64 - kPageBits)];
 }
 
-inline Shape& SpeWriter::write_shape(const SpeSample& record) {
-  const Key key{.pc = record.pc_payload,
-                .target = record.target_payload,
-                .previous_target = record.previous_target_payload,
-                .events = record.events,
-                .details = details_of(record.source, record.fields, record.operation_class, record.operation),
-                .mappings = tables_.number_of(record.pc_mapping) |
-                            (std::uint64_t{tables_.number_of(record.target_mapping)} << 32U)};
-  if (numbers_.empty()) numbers_.resize(kSlots);
-  std::size_t slot = slot_of(key);
-  while (numbers_[slot] != 0 && !same(model_.shapes[numbers_[slot] - 1U].key, key))
-    slot = (slot + 1) % kSlots;
-  const unsigned number = numbers_[slot];
-  columns_[Column::spe_shape_low].byte(number);
-  columns_[Column::spe_shape_high].byte(number >> 8U);
-  return number == 0 ? define_shape(record, key) : model_.shapes[number - 1];
+Key SpeWriter::key_of(const SpeSample& record) {
+  return {.pc = record.pc_payload,
+          .target = record.target_payload,
+          .previous_target = record.previous_target_payload,
+          .events = record.events,
+          .details = details_of(record.source, record.fields, record.operation_class, record.operation),
+          .mappings = tables_.number_of(record.pc_mapping) |
+                      (std::uint64_t{tables_.number_of(record.target_mapping)} << 32U)};
 }
 
-Shape& SpeWriter::define_shape(const SpeSample& record, const Key& key) {
+// Where the shape's number is, or would be.
+std::uint16_t& SpeWriter::slot_of(const Key& key) {
+  for (std::size_t slot = hash_of(key);; ++slot) {
+    std::uint16_t& number = numbers_[slot & (numbers_.size() - 1)];
+    if (number == 0 || same(model_.shapes[number - 1U].key, key)) return number;
+  }
+}
+
+Shape& SpeWriter::write_shape(const SpeSample& record) {
+  const unsigned number = slot_of(key_of(record));
+  columns_[Column::spe_shape_low].byte(number);
+  columns_[Column::spe_shape_high].byte(number >> 8U);
+  return number == 0 ? define_shape(record) : model_.shapes[number - 1];
+}
+
+[[gnu::noinline]] Shape& SpeWriter::define_shape(const SpeSample& record) {
+  const Key key = key_of(record);
   ColumnWriter& out = columns_[Column::spe_shapes];
   out.varint(record.fields);
   out.varint(raw(record.operation_class));
@@ -82,15 +87,19 @@ Shape& SpeWriter::define_shape(const SpeSample& record, const Key& key) {
   if (record.has(SpeField::target)) out.difference(key.target - key.pc);
   if (record.has(SpeField::previous_target)) out.difference(key.previous_target - key.pc);
 
-  const auto [shape, emptied] = model_.add(key);
-  if (emptied) std::ranges::fill(numbers_, 0);
-  std::size_t slot = slot_of(key);
-  while (numbers_[slot] != 0) slot = (slot + 1) % kSlots;
-  numbers_[slot] = static_cast<std::uint16_t>(model_.shapes.size());
+  Shape& shape = model_.add(key);
+  // The table is kept small, so that it stays in the cache.
+  const std::size_t count = model_.shapes.size();
+  const std::size_t slots = std::max(kLeastSlots, std::bit_ceil(4 * count));
+  const std::size_t first = slots == numbers_.size() ? count : 1;
+  if (first == 1) numbers_.assign(slots, 0);
+  for (std::size_t number = first; number <= count; ++number) {
+    slot_of(model_.shapes[number - 1].key) = static_cast<std::uint16_t>(number);
+  }
   return shape;
 }
 
-inline void SpeWriter::write_addresses(const SpeSample& record, Shape& shape) {
+void SpeWriter::write_addresses(const SpeSample& record, Shape& shape) {
   const std::uint64_t data = record.data_payload;
   const std::uint64_t stride = zigzag(data - shape.data);
   const unsigned bytes = (static_cast<unsigned>(std::bit_width(stride)) + 7) / 8;
@@ -118,7 +127,7 @@ inline void SpeWriter::write_addresses(const SpeSample& record, Shape& shape) {
   columns_[Column::spe_addresses].low_bytes(stride, bytes);
 }
 
-void SpeWriter::write(const SpeSample& record, Tid tid) {
+[[gnu::flatten]] void SpeWriter::write(const SpeSample& record, Tid tid) {
   Shape& shape = write_shape(record);
   ColumnWriter& rest = columns_[Column::spe_latency_rest];
   columns_[Column::spe_issue].split(record.issue_latency, rest);
@@ -134,7 +143,7 @@ void SpeWriter::write(const SpeSample& record, Tid tid) {
   }
 }
 
-Shape& SpeReader::define_shape() {
+[[gnu::noinline]] Shape& SpeReader::define_shape() {
   ColumnReader& in = columns_[Column::spe_shapes];
   const auto fields = in.at_most<std::uint16_t>();
   const SpeClass kind = in.up_to(SpeClass::undefined);
@@ -147,10 +156,10 @@ Shape& SpeReader::define_shape() {
   key.pc = last_pc(model_) + in.difference();
   if ((fields & raw(SpeField::target)) != 0) key.target = key.pc + in.difference();
   if ((fields & raw(SpeField::previous_target)) != 0) key.previous_target = key.pc + in.difference();
-  return model_.add(key).first;
+  return model_.add(key);
 }
 
-inline void SpeReader::read_addresses(SpeSample& record, Shape& shape) {
+void SpeReader::read_addresses(SpeSample& record, Shape& shape) {
   const unsigned code = columns_[Column::spe_address_codes].byte();
   const auto how = static_cast<Translation>(code >> 4U);
   require((code & 0xFU) <= sizeof(std::uint64_t) && how <= Translation::bytes_apart,
@@ -170,7 +179,7 @@ inline void SpeReader::read_addresses(SpeSample& record, Shape& shape) {
   record.physical_payload = (shape.data & kAddressBits) + shape.translation;
 }
 
-void SpeReader::read(SpeSample& record, Tid tid) {
+[[gnu::flatten]] void SpeReader::read(SpeSample& record, Tid tid) {
   const unsigned number =
       columns_[Column::spe_shape_low].byte() | (unsigned{columns_[Column::spe_shape_high].byte()} << 8U);
   require(number <= model_.shapes.size(), "it uses an SPE shape that was never defined");

@@ -28,8 +28,7 @@ struct SpeModel {
     std::uint64_t translation = 0;  // From virtual to physical address.
   };
 
-  // Returns the new shape, and whether the table was emptied for it.
-  std::pair<Shape&, bool> add(const Key& key);
+  Shape& add(const Key& key);
   [[nodiscard]] std::uint64_t& translation_of_page(std::uint64_t data);
 
   std::vector<Shape> shapes;
@@ -45,14 +44,19 @@ class SpeWriter {
   void write(const SpeSample& record, Tid tid);
 
  private:
+  static constexpr std::size_t kLeastSlots = 1024;
+
+  SpeModel::Key key_of(const SpeSample& record);
+  std::uint16_t& slot_of(const SpeModel::Key& key);
   SpeModel::Shape& write_shape(const SpeSample& record);
-  SpeModel::Shape& define_shape(const SpeSample& record, const SpeModel::Key& key);
+  SpeModel::Shape& define_shape(const SpeSample& record);
   void write_addresses(const SpeSample& record, SpeModel::Shape& shape);
 
   ColumnWriters& columns_;
   TableWriter& tables_;
   SpeModel model_;
-  std::vector<std::uint16_t> numbers_;  // Shapes by their hash, with linear probing; 0 is free.
+  // Shapes by their hash, with linear probing; 0 is free.
+  std::vector<std::uint16_t> numbers_ = std::vector<std::uint16_t>(kLeastSlots);
 };
 
 class SpeReader {

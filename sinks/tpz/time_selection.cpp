@@ -167,7 +167,7 @@ void TimeSelection::survey(const FrameHeader& header) {
   if (end_ && header.sequence == 0 && header.stream == end_->stream) end_.reset();
   if (header.times.empty()) return;
   if (!end_ || end_->stream != header.stream) end_ = End{.stream = header.stream};
-  end_->time = std::max(end_->time, header.times.to);
+  end_->time = std::max(end_->time, header.times.latest_known());
   end_->wall_offset = header.wall_offset;
 }
 
