@@ -37,12 +37,12 @@ void Playback::play(ByteSource& source, const std::string& name, const std::func
     if (being_written || (last == Found::nothing && scanner.position() == 0)) return;
     if (last == Found::part_frame) {
       note_damage(file, scanner.position(), "it is cut off within a frame");
-    } else if (superseded) {
-      note_loss(GapCause::restart, result_.warnings,
-                fmt::format("{} was never closed: its writer was killed, or the machine went down", name));
-    } else {
+    } else if (!superseded) {
       note_damage(file, scanner.position(),
                   "it ends without its end mark: it was cut off, or its writer was killed");
+    } else if (last_ && selection_.wanted_of(*last_).contains(last_time_)) {
+      note_loss(GapCause::restart, result_.warnings,
+                fmt::format("{} was never closed: its writer was killed, or the machine went down", name));
     }
     return;
   }

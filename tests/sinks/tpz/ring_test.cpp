@@ -293,6 +293,7 @@ TEST_CASE("an unfinished segment is damage only while it is the newest and has n
   const Read read(dir.path());
   CHECK(read.stretches == Stretches{{1, kRoundRecords}, {1, kRoundRecords}});
   CHECK(read.gaps == std::vector{GapCause::restart});
+  CHECK(Read(dir.path(), {.time = "last:10ns"}).gaps.empty());
   CHECK(read.result.damage.empty());
   CHECK(read.result.warnings.size() == 1);
 }
