@@ -176,10 +176,9 @@ void KernelFinder::choose_kallsyms(Choice& choice) {
     choice.sources.kallsyms_base = choice.base_in(given_kallsyms_).value_or(choice.text.base());
     given_files_fit_modules_ = choice.sources.kallsyms_base == choice.text.base();
   }
-  if (choice.running) {
-    running_is_where_recorded_ =
-        choice.base_in(running_kallsyms_) == choice.text.base() && files_.host() >= HostMatch::same_kernel;
-  }
+  // A recording from an earlier boot can pass for a live one when it is piped in. KASLR gives it away.
+  const auto running_base = choice.running ? choice.base_in(running_kallsyms_) : std::nullopt;
+  running_fits_modules_ = running_base ? running_base == choice.text.base() : choice.running;
   if (choice.sources.kallsyms || choice.sources.vmlinux) return;
 
   const auto use = [&](const std::shared_ptr<Kallsyms>& kallsyms) {
@@ -222,7 +221,7 @@ void KernelFinder::choose_kcore(Choice& choice) {
   // Another machine patches the same kernel in other ways, to suit its own CPUs.
   if (!choice.running || files_.host() == HostMatch::other_host) return;
   auto base = choice.base_in(running_kallsyms_);
-  if (files_.host() == HostMatch::same_boot) base = choice.text.base();
+  if (!base && files_.host() == HostMatch::same_boot) base = choice.text.base();
   if (running_kcore_ && base && use(running_kcore_, *base, !wanted.empty())) return;
   if (running_kcore_denied_ && !choice.sources.code) choice.identity.state = BinaryState::permission_denied;
 }
@@ -265,7 +264,7 @@ BinaryPtr KernelFinder::module(const MappingRequest& request) {
     sources.code = given_kcore_;
     sources.kallsyms = given_kallsyms_;
   }
-  if (files_.host() == HostMatch::same_boot || running_is_where_recorded_) {
+  if (files_.host() >= HostMatch::same_kernel && running_fits_modules_) {
     open_running_kernel();
     const std::string loaded =
         running_build_id("/sys/module/" + sources.module + "/notes/.note.gnu.build-id");

@@ -63,7 +63,7 @@ class KernelFinder {
   ElfFilePtr running_kcore_;
   bool running_kcore_denied_ = false;
   std::shared_ptr<Kallsyms> running_kallsyms_;
-  bool running_is_where_recorded_ = false;
+  bool running_fits_modules_ = true;  // Likewise.
 };
 
 }  // namespace tracepipe

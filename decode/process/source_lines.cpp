@@ -31,7 +31,9 @@ SourceLines::~SourceLines() { dwarf_end(dwarf_); }
 std::optional<SourceLine> SourceLines::find(std::uint64_t address) {
   auto range = std::upper_bound(ranges_.begin(), ranges_.end(), address,
                                 [](std::uint64_t wanted, const UnitRange& it) { return wanted < it.start; });
-  if (range == ranges_.begin() || address >= (--range)->end) return std::nullopt;
+  if (range == ranges_.begin()) return std::nullopt;
+  --range;
+  if (address >= range->end) return std::nullopt;
   Dwarf_Die unit{};
   if (dwarf_offdie(dwarf_, range->unit, &unit) == nullptr) return std::nullopt;
   Dwarf_Line* row = dwarf_getsrc_die(&unit, address);
