@@ -1,0 +1,61 @@
+# shellcheck shell=bash
+# Completion of tracepipe for bash. It does not need the bash-completion package's functions.
+
+_tracepipe_offer() {
+  mapfile -t -O "${#COMPREPLY[@]}" COMPREPLY < <(compgen "$@")
+}
+
+# _tracepipe_offer_item WORD CHOICES: the last item of a list with commas.
+_tracepipe_offer_item() {
+  _tracepipe_offer -P "${1%"${1##*,}"}" -W "$2" -- "${1##*,}"
+  compopt -o nospace 2>/dev/null || true
+}
+
+_tracepipe() {
+  local commands='script report top dump info'
+  local options='--binary --comm --commit-every --control --cpu --decoder --defer --dso --fields --flush
+    --follow --help --input --itrace --jobs --kallsyms --kcore --last --limit --listen --max-age --max-size
+    --memory --no-auth --no-keep --on-overload --output --pid --quiet --sort --stats --symfs --tid --time
+    --time-quantum --token-file --version --vmlinux --window'
+  local formats='tpz: ring: text: csv: jsonl: perf: pprof: folded: perfetto: autofdo: profgen: bolt: null:'
+  local fields='comm pid tid cpu time ns tod event period late ip sym symoff dso dsoff build_id srcline addr
+    addr_sym addr_dso flags flag_names el cycles callchain brstack brstacksym brstack_priv weight phys_addr
+    data_src total_lat issue_lat xlat_lat spe_events spe_event_names spe_op spe_source spe_source_name
+    spe_context prev_target gap gap_amount'
+  local keys='symbol dso address srcline comm pid tid cpu time cacheline page phys_cacheline samples
+    instructions calls branches mispredicted latency l1d_misses llc_misses tlb_misses'
+
+  # bash makes words of their own out of the = in --option=value and the : in FORMAT:PATH.
+  local word=${COMP_WORDS[COMP_CWORD]} at=$((COMP_CWORD - 1))
+  if [[ $word == [=:] ]]; then
+    word=
+    at=$COMP_CWORD
+  fi
+  local previous=${COMP_WORDS[at]}
+  [[ $previous != = ]] || previous=${COMP_WORDS[at - 1]}
+
+  COMPREPLY=()
+  case $previous in
+    -o | --output)
+      _tracepipe_offer -W "$formats" -- "$word"
+      if [[ ${#COMPREPLY[@]} == 1 ]]; then compopt -o nospace 2>/dev/null || true; fi
+      ;&
+    : | -i | --input | --stats | --vmlinux | --kcore | --kallsyms | --control | --binary | --token-file)
+      compopt -o filenames 2>/dev/null || true
+      _tracepipe_offer -f -- "$word"
+      ;;
+    --symfs)
+      compopt -o filenames 2>/dev/null || true
+      _tracepipe_offer -d -- "$word"
+      ;;
+    -F | --fields) _tracepipe_offer_item "$word" "$fields" ;;
+    -s | --sort) _tracepipe_offer_item "$word" "$keys" ;;
+    --decoder) _tracepipe_offer -W 'auto native opencsd' -- "$word" ;;
+    --on-overload) _tracepipe_offer -W 'block defer drop' -- "$word" ;;
+    tracepipe | */tracepipe) _tracepipe_offer -W "$commands $options" -- "$word" ;;
+    -q | --quiet | --follow | --defer | --no-keep | --no-auth | [!-]* | -) _tracepipe_offer -W "$options" -- "$word" ;;
+  esac
+  return 0
+}
+
+complete -F _tracepipe tracepipe

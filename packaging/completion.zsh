@@ -1,0 +1,60 @@
+#compdef tracepipe
+
+_tracepipe_output() {
+  if compset -P '[a-z]##:'; then
+    _files
+  else
+    _alternative 'files:file:_files' \
+      'formats:format:compadd -S : tpz ring text csv jsonl perf pprof folded perfetto autofdo profgen bolt null'
+  fi
+}
+
+local -a fields=(comm pid tid cpu time ns tod event period late ip sym symoff dso dsoff build_id srcline addr
+    addr_sym addr_dso flags flag_names el cycles callchain brstack brstacksym brstack_priv weight phys_addr
+    data_src total_lat issue_lat xlat_lat spe_events spe_event_names spe_op spe_source spe_source_name
+    spe_context prev_target gap gap_amount)
+local -a keys=(symbol dso address srcline comm pid tid cpu time cacheline page phys_cacheline samples
+    instructions calls branches mispredicted latency l1d_misses llc_misses tlb_misses)
+
+_arguments -s \
+  '1:command:((script\:"print the samples" report\:"tables by function" top\:"the same, live"
+    dump\:"list records and trace packets" info\:"say what a recording holds"))' \
+  '*'{-i+,--input=}'[a perf stream, perf.data, .tpz or ring]:input:_files' \
+  '*'{-o+,--output=}'[where to write, and in which format]:output:_tracepipe_output' \
+  {-F+,--fields=}"[columns of text, csv and jsonl]:field:_values -s , field $fields" \
+  '--itrace=[which samples to make of trace]:letters' \
+  '--follow[keep reading a .tpz or a ring as it grows]' \
+  '--stats=[write all counters as JSON at exit]:file:_files' \
+  {-q,--quiet}'[no status line and no summary]' \
+  '*--symfs=[look for binaries here]:folder:_directories' \
+  '--vmlinux=[the kernel image]:file:_files' \
+  '--kcore=[the code of the kernel as it ran]:file:_files' \
+  '--kallsyms=[the symbols of the kernel]:file:_files' \
+  '*--pid=[only these processes]:pids:_sequence _pids' \
+  '*--tid=[only these threads]:tids' \
+  '*'{-C+,--cpu=}'[only these CPUs]:CPUs' \
+  '*--comm=[only threads with these names]:names' \
+  '*--dso=[only code in these binaries]:names' \
+  '--time=[only this range of time]:range' \
+  '--window=[how long samples wait for other CPUs]:time' \
+  '--memory=[the budget for everything in flight]:size' \
+  {-j+,--jobs=}'[decode workers]:number' \
+  '--decoder=[the ETM engine]:engine:(auto native opencsd)' \
+  '--max-size=[the most that a ring holds]:size' \
+  '--max-age=[delete what is older from a ring]:time' \
+  '--flush=[how often output is made readable]:time' \
+  '--control=[the control FIFO of perf]:FIFO:_files' \
+  '--commit-every=[disable and enable perf this often]:time' \
+  '--on-overload=[what to do when decoding falls behind]:policy:(block defer drop)' \
+  '--defer[store all ETM trace undecoded]' \
+  '--no-keep[do not store raw trace that met a missing binary]' \
+  {-s+,--sort=}"[what the rows of a report are]:key:_values -s , key $keys" \
+  '--time-quantum=[the length of a row when sorting by time]:time' \
+  '--limit=[rows per table]:number' \
+  '--last=[only the final branches of each thread]:number' \
+  '--binary=[the program that a profile describes]:file:_files' \
+  '--listen=[serve the live page, metrics and pprof]:address' \
+  '--token-file=[the bearer token]:file:_files' \
+  '--no-auth[serve on any address with no token]' \
+  '(- *)'{-h,--help}'[print the options]' \
+  '(- *)--version[print the version]'
