@@ -26,7 +26,11 @@ packages+=(libbz2-dev liblzma-dev)
 apt_arm64 update
 apt_arm64 install --yes --download-only --no-install-recommends "${packages[@]}"
 for package in "$state"/archives/*.deb; do
-  dpkg-deb --extract "$package" "$sysroot"
+  case ${package##*/} in
+    # The cross compiler brings its own, and headers from two builds of glibc do not mix.
+    libc6-dev_* | linux-libc-dev_* | libgcc-*-dev_* | libstdc++-*-dev_*) ;;
+    *) dpkg-deb --extract "$package" "$sysroot" ;;
+  esac
 done
 
 # An absolute link would lead to this machine's libraries.
