@@ -94,7 +94,9 @@ bool EventTable::add_id_index(Bytes body) {
   while (!entries.empty()) {
     const auto [id, ring, cpu, tid] = entries.read<std::array<std::uint64_t, 4>>();
     if (targets_.size() >= limits::kEventIds) throw too_many("event ids", limits::kEventIds);
-    targets_[id] = {Cpu{static_cast<std::int32_t>(cpu)}, Tid{static_cast<std::int32_t>(tid)}};
+    const Cpu target = cpu < limits::kCpus ? Cpu{static_cast<std::int32_t>(cpu)} : kNoCpu;
+    targets_[id] = {target, Tid{static_cast<std::int32_t>(tid)}};
+    if (target != kNoCpu) cpus_.insert(target);
   }
   return cursor.ok();
 }

@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <optional>
+#include <set>
 #include <string>
 #include <unordered_map>
 
@@ -82,6 +83,9 @@ class EventTable {
   [[nodiscard]] const std::deque<EventAttr>& events() const { return events_; }
   [[nodiscard]] const EventTarget* target_of(std::uint64_t id) const;
 
+  // The CPUs on which events were opened; empty for per-thread recordings, or with no ID_INDEX.
+  [[nodiscard]] const std::set<Cpu>& cpus() const { return cpus_; }
+
   // Empty if the record is too short, or belongs to no known event.
   [[nodiscard]] std::optional<KernelRecord> identify(const Record& record) const;
 
@@ -92,6 +96,7 @@ class EventTable {
   std::deque<EventAttr> events_;
   std::unordered_map<std::uint64_t, std::size_t> index_of_id_;
   std::unordered_map<std::uint64_t, EventTarget> targets_;
+  std::set<Cpu> cpus_;
 };
 
 }  // namespace tracepipe

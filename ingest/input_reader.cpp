@@ -105,13 +105,14 @@ void InputReader::wait(Timeout timeout) {
   impl_->io.restart();
 }
 
-Bytes InputReader::peek(std::size_t count) {
+Bytes InputReader::peek(std::size_t count, const std::function<void()>& on_wait) {
   std::vector<std::uint8_t>& peeked = impl_->peeked;
   while (peeked.size() < count) {
     std::vector<std::uint8_t> more(count - peeked.size());
     const auto read = impl_->read(more);
     if (read == 0 || (!read && stop_requested() != Stop::no)) break;
-    if (!read) wait(std::nullopt);
+    if (!read && on_wait) on_wait();
+    if (!read) wait(on_wait ? Timeout(std::chrono::milliseconds(250)) : std::nullopt);
     peeked.insert(peeked.end(), more.begin(), more.begin() + static_cast<std::ptrdiff_t>(read.value_or(0)));
   }
   return peeked;

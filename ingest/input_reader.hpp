@@ -27,8 +27,8 @@ class InputReader {
   void wait(Timeout timeout);
 
   // The next bytes, which read_available() will still return. Fewer than `count` only if the input
-  // ends there or a stop was requested.
-  [[nodiscard]] Bytes peek(std::size_t count);
+  // ends there or a stop was requested. `on_wait`, if given, is called a few times a second meanwhile.
+  [[nodiscard]] Bytes peek(std::size_t count, const std::function<void()>& on_wait = {});
 
   // Only for a regular file:
   [[nodiscard]] std::optional<std::uint64_t> size() const;

@@ -13,26 +13,10 @@ std::size_t part_size_for(std::uint64_t budget) {
 
 }  // namespace
 
-void PerfStream::Tee::on_stream_start() {
-  first_->on_stream_start();
-  second_->on_stream_start();
-}
-
-void PerfStream::Tee::on_record(const Record& record) {
-  first_->on_record(record);
-  second_->on_record(record);
-}
-
-void PerfStream::Tee::on_payload(SharedBytes part) {
-  first_->on_payload(part);
-  second_->on_payload(std::move(part));
-}
-
-PerfStream::PerfStream(StreamConsumer& consumer, std::uint64_t budget, ReadAt read_at, RecordHandler* tap)
+PerfStream::PerfStream(StreamConsumer& consumer, std::uint64_t budget, ReadAt read_at)
     : parser_(consumer, counters_, budget),
-      tee_(tap != nullptr ? std::optional<Tee>(std::in_place, *tap, parser_) : std::nullopt),
       // The offsets in a compressed file are not those of its contents.
-      framer_(tee_ ? static_cast<RecordHandler&>(*tee_) : parser_, part_size_for(budget),
+      framer_(parser_, part_size_for(budget),
               [this, read_at = std::move(read_at)](std::uint64_t offset, std::span<std::uint8_t> into) {
                 return read_at && !decompressor_ && read_at(offset, into);
               }),

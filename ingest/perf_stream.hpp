@@ -10,9 +10,7 @@ namespace tracepipe {
 // way, and its records and fragments come out in order.
 class PerfStream {
  public:
-  // `tap`, if given, also sees every record in file order.
-  PerfStream(StreamConsumer& consumer, std::uint64_t budget, ReadAt read_at = {},
-             RecordHandler* tap = nullptr);
+  PerfStream(StreamConsumer& consumer, std::uint64_t budget, ReadAt read_at = {});
 
   // Where to read the next bytes to. Inside a payload that is their final place.
   [[nodiscard]] std::span<std::uint8_t> space();
@@ -31,25 +29,12 @@ class PerfStream {
   [[nodiscard]] std::vector<std::string> take_warnings() { return framer_.take_warnings(); }
 
  private:
-  class Tee final : public RecordHandler {
-   public:
-    Tee(RecordHandler& first, RecordHandler& second) : first_(&first), second_(&second) {}
-    void on_stream_start() override;
-    void on_record(const Record& record) override;
-    void on_payload(SharedBytes part) override;
-
-   private:
-    RecordHandler* first_;
-    RecordHandler* second_;
-  };
-
   template <class Action>
   bool guarded(Action action);
   void unpack(Bytes bytes);
 
   Counters counters_;
   StreamParser parser_;
-  std::optional<Tee> tee_;
   RecordFramer framer_;
   std::vector<std::uint8_t> scratch_;
   bool reading_in_place_ = false;

@@ -68,6 +68,7 @@ void StreamParser::on_stream_start() {
 void StreamParser::on_record(const Record& record) {
   Stream& stream = *stream_;
   ++counters_->records;
+  if (!record.from_kernel() || name_of(record.type).empty()) consumer_->on_read(record, nullptr);
   if (name_of(record.type).empty()) {
     ++counters_->unknown_records;
   } else if (record.from_kernel()) {
@@ -92,6 +93,7 @@ void StreamParser::add_kernel_record(const Record& record) {
   Stream& stream = *stream_;
   if (stream.info.events.events().empty()) throw attrs_missing();
   std::optional identified = stream.info.events.identify(record);
+  consumer_->on_read(record, identified ? &*identified : nullptr);
   if (!identified) {
     ++counters_->unknown_records;
     return;

@@ -28,6 +28,9 @@ class StreamConsumer {
  public:
   virtual ~StreamConsumer() = default;
 
+  // Every record as it is read, in file order. `identified` is null for those that perf made.
+  virtual void on_read(const Record& /*record*/, const KernelRecord* /*identified*/) {}
+
   // `info` stays valid, and keeps learning, until on_stream_end().
   virtual void on_stream_begin(const StreamInfo& info) = 0;
   virtual void on_record(const KernelRecord& record) = 0;

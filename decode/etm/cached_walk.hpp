@@ -1,0 +1,13 @@
+#pragma once
+
+#include "decode/etm/flow_follower.hpp"
+#include "decode/etm/path_cache.hpp"
+
+namespace tracepipe {
+
+// The native engine's hot loop. It takes atom and plain address packets, which are nearly all of a
+// trace, for as long as the code does what they say. It stops in front of anything else, with the
+// reader and the follower just as if they had done the work.
+void walk_cached(PacketReader& reader, FlowFollower& follower, FlowBuilder& builder, PathCache& cache);
+
+}  // namespace tracepipe

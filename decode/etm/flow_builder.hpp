@@ -1,0 +1,120 @@
+#pragma once
+
+#include <vector>
+
+#include "decode/etm/code_reader.hpp"
+#include "decode/etm/traced_thread.hpp"
+
+namespace tracepipe {
+
+// The steps of the batch being made. The hot loop writes through a bare pointer into its spare room.
+class StepBuffer {
+ public:
+  [[nodiscard]] std::uint32_t size() const { return size_; }
+  [[nodiscard]] std::span<const Step> steps() const { return {steps_.get(), size_}; }
+  void resize(std::uint32_t size) { size_ = size; }
+  void push_back(Step step) { *room_for(1) = step, ++size_; }
+  // Where the next steps go.
+  [[nodiscard]] Step* room_for(std::size_t count);
+
+ private:
+  std::unique_ptr<Step[]> steps_;
+  std::size_t capacity_ = 0;
+  std::uint32_t size_ = 0;
+};
+
+// What a worker keeps from one piece to the next.
+struct FlowWorkspace {
+  explicit FlowWorkspace(bool waits_take_atoms) : code(waits_take_atoms) {}
+
+  CodeReader code;
+  PathMaker paths;
+};
+
+// Turns what an engine finds in one piece into runs and gaps: it cuts the steps into runs, dates them,
+// joins each to the next, and accounts for what was lost. Both engines drive it alike.
+// A `position` is that of the packet at hand in the piece's bytes.
+class FlowBuilder {
+ public:
+  FlowBuilder(const EtmPiece& piece, const EtmSurroundings& surroundings, FlowWorkspace& workspace,
+              StepBuffer& steps, BatchWriter& writer);
+
+  [[nodiscard]] const EtmPiece& piece() const { return *piece_; }
+  [[nodiscard]] FlowWorkspace& workspace() { return *workspace_; }
+  [[nodiscard]] StepBuffer& steps() { return *steps_; }
+
+  void context(const PeContext& context, std::size_t position);
+  void timestamp(std::uint64_t ticks);
+  void add_cycles(std::uint64_t cycles) { cycles_ += cycles; }
+  void trace_on(std::size_t position);
+  // `return_address` is 0 if the trace does not give it.
+  void exception(std::uint8_t number, Address return_address);
+  void exception_return();
+  // Flow stops here, and nothing is known to be lost.
+  void break_flow();
+
+  // Flow stops here, and the trace from `position` until resume() is lost.
+  void lose(GapCause cause, std::size_t position, Location at = {});
+  // The same for code that cannot be read at `address`.
+  void lose_code(Address address, std::size_t position);
+  // The same for code that is not what ran, which also takes back the steps since the last anchor.
+  void contradict(Location at, std::size_t position);
+  void resume(std::size_t position) {
+    if (open_gap_) close_gap(position);
+  }
+  // The trace itself gives the address of the step with this index.
+  void anchor(std::uint32_t step) { anchor_ = step; }
+
+  // Changes whenever an address may have come to mean other code.
+  [[nodiscard]] std::uint32_t view_number() const { return view_number_; }
+  // kNoMapping also for a guest's code.
+  [[nodiscard]] MappingIndex find(Address address) {
+    return thread_.is_guest_code(address) ? kNoMapping : thread_.view().find(address);
+  }
+  [[nodiscard]] const Mapping& mapping(MappingIndex index) { return *writer_->batch()[index]; }
+
+  struct Result {
+    std::vector<Span> spans;
+    bool met_missing_binary = false;
+    std::uint64_t foreign_contexts = 0;
+  };
+  // Completes the items. Their spans are left to the caller, who may put the piece itself in front.
+  Result finish();
+
+ private:
+  struct OpenGap {
+    std::uint32_t index;
+    std::size_t position;
+  };
+
+  void refresh_view(std::optional<std::size_t> position);
+  Run* close_run(bool even_if_empty = false);
+  void close_gap(std::size_t position);
+  void add_item(ItemKind kind, std::size_t index);
+  void date_items(Time time);
+  void join_runs();
+  [[nodiscard]] ExceptionKind kind_of_exception(std::uint8_t number, Location return_to);
+  [[nodiscard]] bool follows_svc(Location location);
+
+  const EtmPiece* piece_;
+  FlowWorkspace* workspace_;
+  StepBuffer* steps_;
+  BatchWriter* writer_;
+  Batch* batch_;
+  TraceClock clock_;
+  TracedThread thread_;
+  Result result_;
+
+  std::size_t first_run_;
+  std::size_t undated_run_;
+  std::size_t undated_gap_;
+  std::uint32_t run_start_;
+  std::uint32_t anchor_;
+  OriginIndex origin_{};
+  std::uint64_t cycles_ = 0;
+  bool broken_;
+  std::optional<OpenGap> open_gap_;
+  std::uint32_t view_number_ = 0;
+};
+
+}  // namespace tracepipe

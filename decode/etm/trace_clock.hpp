@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+
+#include "decode/etm/etm_piece.hpp"
+
+namespace tracepipe {
+
+// What time it is at a point in a piece of trace.
+class TraceClock {
+ public:
+  explicit TraceClock(const EtmPiece& piece);
+
+  // Whether the piece's timestamps can be compared with the side-band records' times.
+  [[nodiscard]] bool follows_records() const { return usable_ && piece_->timed; }
+
+  // Returns false for a timestamp that says nothing.
+  bool advance(std::uint64_t ticks);
+
+  // Of the latest timestamp.
+  [[nodiscard]] std::optional<Time> latest() const { return latest_; }
+  // The time for trace that no timestamp dates.
+  [[nodiscard]] Time fallback() const;
+
+  // A timestamp follows what it dates. This looks ahead for the first one of the stretch that starts
+  // with the packet at `position`, since that decides which mappings the stretch is read against.
+  [[nodiscard]] std::optional<Time> upcoming(std::size_t position);
+
+ private:
+  [[nodiscard]] Time to_time(std::uint64_t ticks) const;
+
+  const EtmPiece* piece_;
+  bool usable_;
+  std::uint64_t ticks_ = 0;
+  std::optional<Time> latest_;
+  std::size_t looked_until_ = 0;
+  std::optional<Time> found_ahead_;
+};
+
+}  // namespace tracepipe

@@ -1,0 +1,194 @@
+#include "decode/process/side_band.hpp"
+
+#include "decode/pmu/sample_decoder.hpp"
+#include "ingest/byte_cursor.hpp"
+
+namespace tracepipe {
+namespace {
+
+// One bit of `misc`, by the type of record.
+constexpr unsigned kDataMapping = 13;
+constexpr unsigned kExec = 13;
+constexpr unsigned kSwitchOut = 13;
+constexpr unsigned kMadeUpByPerf = 13;
+constexpr unsigned kHasBuildId = 14;
+
+void read_file_identity(const Record& record, ByteCursor& cursor, MappingRequest& request) {
+  ByteCursor identity(cursor.take(24));
+  if (record.misc_bit(kHasBuildId)) {
+    const auto length = static_cast<std::uint8_t>(identity.u32());
+    request.build_id = hex_digits(identity.take(length));
+  } else {
+    identity.u64();  // The device.
+    request.inode = identity.u64();
+  }
+  cursor.u64();  // Protection and flags.
+}
+
+}  // namespace
+
+void SideBand::apply(const KernelRecord& record, BatchWriter& out) {
+  now_ = std::max(now_, record.stamp);
+  bool well_formed = true;
+  switch (record.record.type) {
+    case RecordType::sample:
+      history_.mention(record.stamp, record.pid, record.tid);
+      well_formed = decode_sample(record, history_, out);
+      break;
+    case RecordType::mmap:
+    case RecordType::mmap2:
+      well_formed = apply_mapping(record, out);
+      break;
+    case RecordType::comm:
+      well_formed = apply_comm(record, out);
+      break;
+    case RecordType::fork:
+    case RecordType::exit:
+      well_formed = apply_fork_or_exit(record, out);
+      break;
+    case RecordType::itrace_start:
+    case RecordType::task_switch:
+    case RecordType::cpu_switch:
+      well_formed = apply_switch(record, out);
+      break;
+    case RecordType::lost:
+      well_formed = apply_lost(record, out);
+      break;
+    case RecordType::aux:
+      history_.mention(record.stamp, record.pid, record.tid);
+      break;
+    default:
+      break;
+  }
+  if (!well_formed) ++counters_->malformed_records;
+  last_heard_[record.cpu] = record.stamp;
+}
+
+bool SideBand::apply_mapping(const KernelRecord& record, BatchWriter& out) {
+  const CpuMode mode = cpu_mode_of(record.record);
+  ByteCursor cursor(record.record.body);
+  MappingRequest request{.pid = cursor.read<Pid>(), .kernel = mode == CpuMode::kernel};
+  const auto tid = cursor.read<Tid>();
+  request.start = cursor.u64();
+  request.length = std::min(cursor.u64(), ~request.start);
+  request.page_offset = cursor.u64();
+  if (record.record.type == RecordType::mmap2) read_file_identity(record.record, cursor, request);
+  request.path = cursor.padded_text(cursor.rest().size());
+  if (!cursor.ok()) return false;
+  if (mode >= CpuMode::guest_kernel || request.length == 0) return true;
+
+  request.kernel = request.kernel || request.pid == kNoPid;
+  const Pid owner = request.kernel ? kNoPid : request.pid;
+  history_.mention(record.stamp, owner, tid);
+  if (record.record.misc_bit(kDataMapping)) {
+    history_.unmap(record.stamp, owner, request.start, request.length);
+    return true;
+  }
+  if (request.build_id.empty() && !info_->build_ids.empty()) {
+    constexpr std::string_view kKernel = "[kernel.kallsyms]";
+    const auto listed =
+        info_->build_ids.find(request.path.starts_with(kKernel) ? std::string(kKernel) : request.path);
+    if (listed != info_->build_ids.end()) request.build_id = listed->second;
+  }
+  const MappingPtr mapping = binaries_->map(request);
+  history_.map(record.stamp, owner, mapping);
+  // So that the binaries of a recording are known even if no sample falls in them.
+  std::ignore = out.index_of(mapping);
+  return true;
+}
+
+bool SideBand::apply_comm(const KernelRecord& record, BatchWriter& out) {
+  ByteCursor cursor(record.record.body);
+  const auto pid = cursor.read<Pid>();
+  const auto tid = cursor.read<Tid>();
+  if (!cursor.ok() || tid == kNoTid) return cursor.ok();
+  const bool is_exec = record.record.misc_bit(kExec);
+  if (is_exec) history_.exec(record.stamp, pid);
+  history_.rename(record.stamp, pid, tid, std::string(cursor.padded_text(cursor.rest().size())));
+  // Threads that were there before the recording are no events.
+  if (is_exec || record.time != kNoTime) {
+    add_event(record, pid, tid, {.kind = is_exec ? TaskEvent::Kind::exec : TaskEvent::Kind::rename}, out);
+  }
+  return true;
+}
+
+bool SideBand::apply_fork_or_exit(const KernelRecord& record, BatchWriter& out) {
+  ByteCursor cursor(record.record.body);
+  const auto [pid, parent_pid] = cursor.read<std::array<Pid, 2>>();
+  const auto [tid, parent_tid] = cursor.read<std::array<Tid, 2>>();
+  if (!cursor.ok() || tid == kNoTid) return cursor.ok();
+  if (record.record.type == RecordType::exit) {
+    add_event(record, pid, tid, {.kind = TaskEvent::Kind::exit}, out);
+    history_.exit(record.stamp, tid);
+    return true;
+  }
+  const bool happened = !record.record.misc_bit(kMadeUpByPerf);
+  history_.fork(record.stamp, pid, tid, parent_pid, parent_tid, happened);
+  if (happened) add_event(record, pid, tid, {.parent_pid = parent_pid, .parent_tid = parent_tid}, out);
+  return true;
+}
+
+bool SideBand::apply_switch(const KernelRecord& record, BatchWriter& out) {
+  const RecordType type = record.record.type;
+  const bool leaves = type != RecordType::itrace_start && record.record.misc_bit(kSwitchOut);
+  Switch next{record.stamp, record.pid, record.tid};
+  if (type == RecordType::itrace_start || (type == RecordType::cpu_switch && leaves)) {
+    ByteCursor cursor(record.record.body);
+    next.pid = cursor.read<Pid>();
+    next.tid = cursor.read<Tid>();
+    if (!cursor.ok()) return false;
+  }
+  history_.mention(record.stamp, next.pid, next.tid);
+  // A plain switch-out does not say who comes next, and nothing is traced until a switch-in does.
+  if (record.cpu != kNoCpu && !(type == RecordType::task_switch && leaves))
+    switches_.add(record.cpu, next, type == RecordType::itrace_start);
+  if (type != RecordType::itrace_start) {
+    seen_switch_ = true;
+    const auto kind = leaves ? TaskEvent::Kind::switch_out : TaskEvent::Kind::switch_in;
+    add_event(record, record.pid, record.tid, {.kind = kind}, out);
+  }
+  return true;
+}
+
+bool SideBand::apply_lost(const KernelRecord& record, BatchWriter& out) {
+  ByteCursor cursor(record.record.body);
+  cursor.u64();  // The event's id.
+  const std::uint64_t count = cursor.u64();
+  if (!cursor.ok()) return false;
+  counters_->lost_records += count;
+  out.add(kNoCpu, {.time = record.time,
+                   .origin = out.index_of(Origin{.cpu = record.cpu}),
+                   .cause = GapCause::lost_records,
+                   .amount = count});
+  // Switches may be among the lost. The report itself names the thread that was running by then.
+  if (record.cpu != kNoCpu && seen_switch_) {
+    switches_.add(record.cpu, {.time = last_heard_[record.cpu] + Time{1}});
+    switches_.add(record.cpu, {record.stamp, record.pid, record.tid});
+  }
+  return true;
+}
+
+void SideBand::add_event(const KernelRecord& record, Pid pid, Tid tid, TaskEvent event, BatchWriter& out) {
+  const ThreadLife* life = history_.thread_at(tid, record.stamp);
+  event.time = record.time;
+  event.origin = out.index_of(
+      Origin{.cpu = record.cpu, .pid = pid, .tid = tid, .comm = life != nullptr ? life->comm : ""});
+  out.add(event);
+}
+
+void SideBand::trim(Time needed_from, std::size_t budget) {
+  constexpr std::size_t kLeastGrowth = std::size_t{256} << 10U;
+  if (memory() < memory_after_trim_ + std::max(kLeastGrowth, memory_after_trim_ / 4)) return;
+  constexpr int kMostHalvings = 8;
+  Time before = std::min(needed_from, now_);
+  for (int attempt = 0; attempt <= kMostHalvings; ++attempt) {
+    history_.forget_before(before);
+    switches_.forget_before(before);
+    if (memory() <= budget || before == now_) break;
+    before = attempt + 1 == kMostHalvings ? now_ : before + ((now_ - before) / 2);
+  }
+  memory_after_trim_ = memory();
+  binaries_->release_unused();
+}
+
+}  // namespace tracepipe

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <span>
+#include <vector>
+
+#include "decode/process/lifetimes.hpp"
+
+namespace tracepipe {
+
+// Which thread each CPU ran when, according to the side-band records.
+class SwitchLog {
+ public:
+  // A switch to the thread that already runs is left out, unless tracing starts again with it.
+  void add(Cpu cpu, const Switch& entry, bool starts_trace = false);
+
+  // From the switch in force at `begin` to the last before `end`.
+  [[nodiscard]] std::vector<Switch> between(Cpu cpu, Time begin, Time end) const;
+
+  void forget_before(Time time);
+  [[nodiscard]] std::size_t memory() const { return entries_ * sizeof(Switch); }
+
+ private:
+  std::map<Cpu, std::deque<Switch>> cpus_;
+  std::size_t entries_ = 0;
+};
+
+// The entry in force at `time`; the first if that is later. `switches` is not empty.
+[[nodiscard]] std::size_t switch_index_at(std::span<const Switch> switches, Time time);
+
+// What all entries have in common, for trace that has no times of its own: the thread, or only the
+// process, or nothing.
+[[nodiscard]] Switch common_thread(std::span<const Switch> switches);
+
+}  // namespace tracepipe

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <vector>
+
+#include "decode/batch_writer.hpp"
+#include "decode/process/process_history.hpp"
+
+namespace tracepipe {
+
+// The stamps between which some trace was made.
+struct TraceBounds {
+  Time begin{};
+  Time end{};
+  bool timed = true;  // False if stamps only count records, and so order different rings only roughly.
+};
+
+// One thread and its address space at one time, in the terms of a batch's tables.
+class ThreadView {
+ public:
+  ThreadView(const ProcessHistory& history, BatchWriter& writer, TraceBounds bounds)
+      : history_(&history), writer_(&writer), bounds_(bounds) {}
+
+  // `who` has what the trace or a record says; history supplies the rest.
+  void look_at(Origin who, Time time);
+
+  [[nodiscard]] OriginIndex origin() const { return origin_; }
+  // Looking at the same thread at another time between these would change nothing.
+  [[nodiscard]] Time valid_from() const { return valid_from_; }
+  [[nodiscard]] Time valid_until() const { return valid_until_; }
+
+  [[nodiscard]] bool has_mappings() const { return !user_.empty() || !kernel_.empty(); }
+  [[nodiscard]] MappingIndex find(Address address) {
+    for (const Found& known : found_) {
+      if (address - known.start < known.length) return known.index;
+    }
+    return search(address);
+  }
+  [[nodiscard]] Location locate(Address address) {
+    return {address, address != 0 ? find(address) : kNoMapping};
+  }
+
+ private:
+  struct Found {
+    Address start;
+    std::uint64_t length;
+    MappingIndex index;
+  };
+
+  MappingIndex search(Address address);
+  void note_change_at(Time time);
+
+  const ProcessHistory* history_;
+  BatchWriter* writer_;
+  TraceBounds bounds_;
+
+  OriginIndex origin_{};
+  Time time_{};
+  Time valid_from_ = kEndOfTime;
+  Time valid_until_{};
+  std::span<const MappingLife> user_;
+  std::span<const MappingLife> kernel_;
+  std::vector<Found> found_;
+};
+
+}  // namespace tracepipe

@@ -1,0 +1,112 @@
+#include "decode/spe/spe_layout.hpp"
+
+#include <optional>
+
+namespace tracepipe {
+namespace {
+
+using Kind = SpePacket::Kind;
+
+std::optional<SpeField> field_of(std::uint8_t header, unsigned upper_index) {
+  using enum SpeField;
+  constexpr std::array kAddresses{pc, target, data, physical, previous_target};
+  constexpr std::array kCounters{total_latency, issue_latency, translation_latency};
+  const unsigned index = (upper_index * 8) + (header & 7U);
+  if ((header & 0xF8U) == 0xB0 && index < kAddresses.size()) return kAddresses[index];
+  if ((header & 0xF8U) == 0x98 && index < kCounters.size()) return kCounters[index];
+  if (header == 0x71) return timestamp;
+  if ((header & 0xCFU) == 0x42) return events;
+  if ((header & 0xCFU) == 0x43) return source;
+  if ((header & 0xFCU) == 0x64) return context;
+  if ((header & 0xFCU) == 0x48) return operation;
+  return std::nullopt;
+}
+
+std::size_t leading_zeros(Bytes bytes) {
+  return static_cast<std::size_t>(std::ranges::find_if(bytes, [](std::uint8_t byte) { return byte != 0; }) -
+                                  bytes.begin());
+}
+
+}  // namespace
+
+SpePacket spe_packet_at(Bytes bytes) {
+  SpePacket packet{.header = bytes[0]};
+  if (packet.header <= 1)
+    return {.kind = packet.header == 0 ? Kind::padding : Kind::end, .header = packet.header};
+  unsigned upper_index = 0;
+  if ((packet.header & 0xFCU) == 0x20) {
+    if (bytes.size() < 2) return {.kind = Kind::cut_off};
+    // The alignment packet of early drafts, whose filler reads as padding.
+    if (bytes[1] == 0) return {.kind = Kind::padding};
+    upper_index = packet.header & 3U;
+    packet.header = bytes[1];
+    packet.header_size = 2;
+    if (packet.header < 0x80) return {};
+  }
+  if (packet.header < 0x40 || packet.header >= 0xC0) return {};
+  packet.payload_size = std::size_t{1} << ((packet.header >> 4U) & 3U);
+  if (packet.header_size + packet.payload_size > bytes.size()) return {.kind = Kind::cut_off};
+  const std::optional field = field_of(packet.header, upper_index);
+  packet.kind = field ? Kind::field : Kind::unknown;
+  packet.field = field.value_or(SpeField{});
+  return packet;
+}
+
+SpeRecordState learn_spe_layout(Bytes bytes, SpeLayout& layout) {
+  constexpr int kMostPackets = 80;
+  layout = {};
+  std::size_t at = 0;
+  for (int packets = 0; packets < kMostPackets && at < kLongestSpeRecord;) {
+    if (at == bytes.size()) return SpeRecordState::cut_off;
+    const SpePacket packet = spe_packet_at(bytes.subspan(at));
+    if (packet.kind == Kind::cut_off) return SpeRecordState::cut_off;
+    // A field that comes twice shows a record that was cut short, and has run into the next.
+    if (packet.kind == Kind::bad || (layout.fields & raw(packet.field)) != 0) return SpeRecordState::bad;
+    for (const std::size_t end = at + packet.header_size; at < end; ++at) {
+      if (at >= SpeLayout::kLongestPattern) continue;
+      layout.pattern[at] = bytes[at];
+      layout.pattern_mask[at] = 0xFF;
+    }
+    if (packet.kind == Kind::field) {
+      const auto index = static_cast<std::size_t>(std::countr_zero(raw(packet.field)));
+      layout.offsets[index] = static_cast<std::uint16_t>(at);
+      layout.masks[index] = ~std::uint64_t{0} >> (64 - (8 * packet.payload_size));
+      layout.fields |= raw(packet.field);
+      if (packet.field == SpeField::operation)
+        layout.operation_class = static_cast<SpeClass>(packet.header & 3U);
+      if (packet.field == SpeField::context) layout.context_is_el2 = (packet.header & 3U) == 1;
+    }
+    at += packet.payload_size;
+    if (packet.kind == Kind::end || packet.field == SpeField::timestamp) {
+      layout.length = at;
+      return SpeRecordState::whole;
+    }
+    packets += packet.kind == Kind::padding ? 0 : 1;
+  }
+  return SpeRecordState::bad;
+}
+
+// The tail of a record, or a payload read as headers, can pass for a record. But it lacks the PC, or
+// fields that its successor shows every record to have.
+std::size_t find_spe_record(Bytes bytes) {
+  constexpr unsigned kUsualFields =
+      raw(SpeField::pc) | raw(SpeField::events) | raw(SpeField::operation) | raw(SpeField::total_latency);
+  SpeLayout first;
+  SpeLayout second;
+  for (std::size_t at = 0; at < bytes.size(); ++at) {
+    if (bytes[at] == 0 || spe_packet_at(bytes.subspan(at)).kind != Kind::field) continue;
+    if (learn_spe_layout(bytes.subspan(at), first) != SpeRecordState::whole ||
+        (first.fields & raw(SpeField::pc)) == 0)
+      continue;
+    Bytes rest = bytes.subspan(at + first.length);
+    rest = rest.subspan(leading_zeros(rest.first(std::min(rest.size(), kLongestSpeRecord))));
+    const SpeRecordState next =
+        rest.empty() || rest[0] == 0 ? SpeRecordState::cut_off : learn_spe_layout(rest, second);
+    if (next == SpeRecordState::cut_off) return at;
+    if (next == SpeRecordState::whole && (second.fields & kUsualFields & ~unsigned{first.fields}) == 0)
+      return at;
+  }
+  return bytes.size();
+}
+
+}  // namespace tracepipe

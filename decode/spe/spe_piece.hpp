@@ -1,0 +1,20 @@
+#pragma once
+
+#include "decode/process/thread_view.hpp"
+#include "ingest/shared_bytes.hpp"
+#include "ingest/time_conversion.hpp"
+
+namespace tracepipe {
+
+// Whole SPE records of one fragment, but that the fragment's last one can be cut short.
+struct SpePiece {
+  Cpu cpu = kNoCpu;
+  std::uint32_t midr = 0;
+  TimeConversion conversion;  // Not usable() if the timestamps are not on perf's clock.
+  TraceBounds bounds;
+  // Who ran, by the side-band records; empty if they do not say.
+  std::shared_ptr<const std::vector<Switch>> switches = std::make_shared<std::vector<Switch>>();
+  SharedBytes data;
+};
+
+}  // namespace tracepipe
