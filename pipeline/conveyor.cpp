@@ -1,0 +1,71 @@
+#include "pipeline/conveyor.hpp"
+
+#include "pipeline/job_decoder.hpp"
+
+namespace tracepipe {
+
+Conveyor::Conveyor(const PipelineSettings& settings)
+    : settings_(settings), tickets_((2 * settings.workers) + 2) {}
+
+Conveyor::~Conveyor() {
+  for (std::size_t count = workers_.size(); count > 0; --count) {
+    to_decode_.push(nullptr);
+    tickets_.release();
+  }
+  for (std::thread& worker : workers_) worker.join();
+}
+
+void Conveyor::post(std::unique_ptr<Job> job, std::uint64_t limit) {
+  while (in_flight_ > limit) {
+    reader_waits_ = true;
+    // Whoever clears the flag owes one wake-up, so none is lost and none is left over.
+    if (in_flight_ > limit || !reader_waits_.exchange(false)) room_.acquire();
+  }
+  in_flight_ += job->cost;
+  if (job->tasks.empty()) {
+    job->number = posted_++;
+    finished_.push(std::move(job));
+    return;
+  }
+  if (undecoded_++ >= workers_.size() && workers_.size() < settings_.workers)
+    workers_.emplace_back([this] { work(); });
+  job->number = posted_++;
+  to_decode_.push(std::move(job));
+}
+
+void Conveyor::work() {
+  JobDecoder decoder({.engine = settings_.engine,
+                      .keep_missing = settings_.keep_missing,
+                      .cache_bytes = MemoryPlan(settings_).cache_per_worker});
+  for (bool failed = false;;) {
+    tickets_.acquire();
+    std::unique_ptr job = to_decode_.pop();
+    if (!job) return;
+    try {
+      if (!failed) decoder.decode(*job, std::chrono::steady_clock::now() > shed_after_.load());
+    } catch (...) {
+      job->failure = std::current_exception();
+      failed = true;
+    }
+    job->decoded = true;
+    --undecoded_;
+    finished_.push(std::move(job));
+  }
+}
+
+std::unique_ptr<Job> Conveyor::take(std::optional<std::chrono::nanoseconds> timeout) {
+  while (!early_.contains(taken_)) {
+    std::unique_ptr job = finished_.pop(timeout);
+    if (!job) return nullptr;
+    const std::uint64_t number = job->number;
+    early_.emplace(number, std::move(job));
+    if (timeout && number != taken_) return nullptr;
+  }
+  std::unique_ptr job = std::move(early_.extract(taken_++).mapped());
+  if (job->decoded) tickets_.release();
+  in_flight_ -= job->cost;
+  if (reader_waits_.exchange(false)) room_.release();
+  return job;
+}
+
+}  // namespace tracepipe

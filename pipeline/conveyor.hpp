@@ -1,0 +1,56 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <thread>
+
+#include "pipeline/job.hpp"
+#include "pipeline/memory_plan.hpp"
+#include "pipeline/queue.hpp"
+
+namespace tracepipe {
+
+// Carries jobs from the reader, through the decode workers, to the writer, with no mutex on the way.
+//
+// A worker takes a ticket before it takes a job, and the writer hands it back with the result. As jobs
+// are taken oldest first, the job that the writer waits for always has one, and a stalled writer
+// leaves trace in its compact form.
+class Conveyor {
+ public:
+  explicit Conveyor(const PipelineSettings& settings);
+  Conveyor(const Conveyor&) = delete;
+  Conveyor& operator=(const Conveyor&) = delete;
+  ~Conveyor();
+
+  // For the reader. Waits while more than `limit` bytes are in flight.
+  void post(std::unique_ptr<Job> job, std::uint64_t limit);
+  // Jobs that a worker takes after this time become gaps.
+  void shed_after(std::chrono::steady_clock::time_point time) { shed_after_ = time; }
+
+  // For the writer: the next job in order, or null if the time passes first.
+  [[nodiscard]] std::unique_ptr<Job> take(std::optional<std::chrono::nanoseconds> timeout);
+
+  [[nodiscard]] std::uint64_t bytes_in_flight() const { return in_flight_; }
+  [[nodiscard]] std::uint64_t undecoded_jobs() const { return undecoded_; }
+
+ private:
+  void work();
+
+  PipelineSettings settings_;
+  Queue<Job> to_decode_;
+  Queue<Job> finished_;
+  Semaphore tickets_;
+  Semaphore room_{0};
+  std::atomic<std::uint64_t> in_flight_{0};
+  std::atomic<std::uint64_t> undecoded_{0};
+  std::atomic<bool> reader_waits_{false};
+  std::atomic<std::chrono::steady_clock::time_point> shed_after_{
+      std::chrono::steady_clock::time_point::max()};
+
+  std::uint64_t posted_ = 0;                             // The reader's.
+  std::vector<std::thread> workers_;                     // The reader's: started as jobs need them.
+  std::uint64_t taken_ = 0;                              // The writer's.
+  std::map<std::uint64_t, std::unique_ptr<Job>> early_;  // The writer's.
+};
+
+}  // namespace tracepipe

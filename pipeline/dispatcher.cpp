@@ -1,0 +1,160 @@
+#include "pipeline/dispatcher.hpp"
+
+namespace tracepipe {
+namespace {
+
+// About a millisecond of decoding: long enough to hide the hand-over, short enough to stay in the cache.
+constexpr std::uint64_t kJobBytes = std::uint64_t{240} << 10U;
+constexpr std::size_t kMostRecordsPerJob = 4096;
+
+Time minus(Time time, Time length) { return time - std::min(time, length); }
+
+}  // namespace
+
+// What belongs to one stream, and starts afresh when perf does.
+struct Dispatcher::Current {
+  Current(Dispatcher& owner, const StreamInfo& stream_info, Recording& recording)
+      : info(&stream_info),
+        side_band(stream_info, *owner.binaries_, owner.counters_),
+        tasks(stream_info, side_band, *owner.settings_, owner.counters_,
+              [&owner](Task&& task, std::size_t bytes) { owner.add_task(std::move(task), bytes); }),
+        clock(recording, owner.from_pipe_ && !stream_info.anchor) {}
+
+  const StreamInfo* info;
+  SideBand side_band;
+  TaskMaker tasks;
+  ArrivalClock clock;
+  bool has_samples = false;
+  bool has_fragments = false;
+  std::size_t records_in_job = 0;
+};
+
+Dispatcher::Dispatcher(const PipelineSettings& settings, BinaryStore& binaries, Conveyor& conveyor,
+                       const ReadAt& read_at)
+    : settings_(&settings),
+      plan_(settings),
+      binaries_(&binaries),
+      conveyor_(&conveyor),
+      from_pipe_(!read_at),
+      stream_(*this, plan_.waiting, read_at) {}
+
+Dispatcher::~Dispatcher() = default;
+
+void Dispatcher::on_stream_begin(const StreamInfo& info) {
+  Recording recording = info.recording;
+  current_ = std::make_unique<Current>(*this, info, recording);
+  binaries_->set_recording(recording);
+  job_->begins = std::move(recording);
+  job_->anchor = info.anchor;
+  if (stream_.counters().streams > 1) {
+    records_.add(kNoCpu, {.origin = records_.index_of(Origin{}), .cause = GapCause::restart});
+  }
+  newest_ = released_ = kNoTime;
+  post();
+}
+
+void Dispatcher::on_record(const KernelRecord& record) {
+  current_->side_band.apply(record, records_);
+  current_->has_samples = current_->has_samples || record.record.type == RecordType::sample;
+  newest_ = std::max(newest_, record.time);
+  if (++current_->records_in_job >= kMostRecordsPerJob) post();
+}
+
+OverloadPolicy Dispatcher::treatment_now() const {
+  const bool can_defer = current_->info->units.kind() == TraceKind::etm;
+  const std::uint64_t in_flight = conveyor_->bytes_in_flight();
+  // Deferred trace queues up behind what is still being decoded, so deferring has to start early.
+  const bool defers =
+      settings_->defer || (settings_->overload == OverloadPolicy::defer && in_flight > plan_.queued / 4);
+  if (settings_->overload == OverloadPolicy::drop && in_flight > plan_.queued) return OverloadPolicy::drop;
+  return defers && can_defer ? OverloadPolicy::defer : OverloadPolicy::block;
+}
+
+void Dispatcher::on_fragment(Fragment&& fragment) {
+  if (!std::exchange(current_->has_fragments, true)) {
+    if (std::string warning = current_->tasks.clock_warning(); !warning.empty())
+      job_->warnings.push_back(std::move(warning));
+  }
+  if (fragment.first_part) treatment_ = treatment_now();
+  current_->tasks.add(std::move(fragment), treatment_);
+}
+
+void Dispatcher::add_task(Task&& task, std::size_t bytes) {
+  job_->tasks.push_back(std::move(task));
+  job_->cost += bytes + sizeof(Task);
+  if (job_->cost >= kJobBytes) post();
+}
+
+void Dispatcher::on_released(const StreamProgress& progress) {
+  Current& current = *current_;
+  const TraceKind kind = current.info->units.kind();
+  const bool has_trace = kind == TraceKind::etm || kind == TraceKind::spe;
+  const Time trace_passed = has_trace ? current.tasks.progress().passed_by_all(progress) : kEndOfTime;
+  const Time all_passed =
+      has_trace && !current.has_samples ? trace_passed : std::min(trace_passed, progress.complete);
+  const Time overdue = minus(progress.complete, settings_->window);
+  const Time before = released_;
+  released_ = std::max({released_, all_passed, overdue});
+
+  newest_ = std::max(newest_, progress.newest);
+  if (auto anchor = current.clock.observe(newest_)) job_->anchor = anchor;
+  if (has_trace) job_->quiet_cpus = current.tasks.progress().behind(progress, overdue);
+  if (released_ != before || job_->anchor || !job_->tasks.empty() || !records_.empty()) post();
+
+  // A ring's next fragment can reach back to its last one. Rings of threads only roughly say when that was.
+  constexpr Time kMargin = std::chrono::seconds(1);
+  current.side_band.trim(minus(std::min(trace_passed, progress.complete), kMargin), plan_.history);
+}
+
+void Dispatcher::on_stream_end() {
+  post();
+  current_.reset();
+}
+
+void Dispatcher::on_quiet() {
+  stream_.on_quiet();
+  job_->input_quiet = true;
+  post();
+}
+
+void Dispatcher::stop_waiting_for(Time time) {
+  if (time <= released_) return;
+  released_ = std::max(released_, std::min(time, newest_));
+  job_->release_until = time;
+  job_->input_quiet = true;
+  post();
+}
+
+void Dispatcher::post_last(std::exception_ptr failure) {
+  job_->failure = std::move(failure);
+  job_->last = true;
+  if (job_->failure) job_->tasks.clear();
+  post();
+}
+
+void Dispatcher::post() {
+  std::unique_ptr job = std::exchange(job_, std::make_unique<Job>());
+  job->cost += sizeof(Job);
+  if (!records_.empty()) {
+    const std::size_t memory = records_.batch().memory();
+    job->batches.push_back({records_.take(), memory});
+    job->cost += memory;
+  }
+  if (current_) {
+    if (!job->tasks.empty()) job->history = current_->side_band.history().snapshot();
+    job->reader_memory = stream_.held_bytes() + current_->side_band.memory();
+    current_->records_in_job = 0;
+  }
+  job->release_until = std::max(job->release_until, released_);
+  job->newest = newest_;
+  job->reader_counters = stream_.counters();
+  job->reader_counters += counters_;
+  for (std::vector warnings : {stream_.take_warnings(), binaries_->take_warnings()}) {
+    std::ranges::move(warnings, std::back_inserter(job->warnings));
+  }
+  // Dropping must not wait, so its gaps and the side-band records get room beyond the budget's share.
+  conveyor_->post(std::move(job),
+                  settings_->overload == OverloadPolicy::drop ? 2 * plan_.queued : plan_.queued);
+}
+
+}  // namespace tracepipe

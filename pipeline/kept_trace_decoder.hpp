@@ -1,0 +1,46 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <unordered_map>
+
+#include "decode/etm/etm_decoder.hpp"
+#include "decode/process/binary_store.hpp"
+#include "pipeline/reorder_window.hpp"
+#include "pipeline/settings.hpp"
+#include "sinks/sink.hpp"
+
+namespace tracepipe {
+
+// Stands between a stored input and the outputs, and decodes the trace that was stored undecoded.
+// Its samples take their place by time among the stored ones, and replace the provisional ones.
+class KeptTraceDecoder final : public Sink {
+ public:
+  KeptTraceDecoder(const PipelineSettings& settings, BinaryStore& binaries, Sink& next);
+
+  void begin(const Recording& recording) override;
+  void anchor(const ClockAnchor& anchor) override { next_->anchor(anchor); }
+  void consume(const Batch& batch, const Span& span) override;
+
+  // Passes on what is still held back for the sake of order.
+  void drain() { window_.release(kEndOfTime); }
+  // Of the decoding done here.
+  [[nodiscard]] const Counters& counters() const { return counters_; }
+
+ private:
+  void pass_on(const Batch& batch, Span span);
+  [[nodiscard]] bool decode(const KeptTrace& kept);
+  [[nodiscard]] const MappingPtr& found_again(const MappingPtr& stored);
+
+  BinaryStore* binaries_;
+  Sink* next_;
+  std::uint64_t window_bytes_;
+  EtmDecoder decoder_;
+  ReorderWindow window_;
+  std::unique_ptr<Sink> as_asked_;  // The filter and the period that applied to the stored samples.
+  std::unordered_map<std::uint64_t, MappingPtr> mappings_;
+  std::set<Cpu> replaced_;  // CPUs whose latest kept trace was decoded here.
+  Counters counters_;
+};
+
+}  // namespace tracepipe

@@ -1,0 +1,132 @@
+#include "pipeline/output_set.hpp"
+
+#include <algorithm>
+
+#include "ingest/stop_requests.hpp"
+
+namespace tracepipe {
+namespace {
+
+constexpr std::chrono::nanoseconds kLiveInterval = std::chrono::milliseconds(250);
+constexpr std::size_t kMostWarnings = 200;
+constexpr std::size_t kMostRecordings = 16;
+
+}  // namespace
+
+OutputSet::OutputSet(std::chrono::nanoseconds flush_every, std::string itrace, std::string filter)
+    : flush_every_(flush_every), itrace_(std::move(itrace)), filter_(std::move(filter)) {}
+
+void OutputSet::add(std::unique_ptr<Sink> sink, Role role) { outputs_.push_back({std::move(sink), role}); }
+
+template <class Call>
+void OutputSet::guarded(Output& output, Call call) {
+  try {
+    if (!output.failed) call(*output.sink);
+  } catch (const Error& error) {
+    output.failed = true;
+    if (!failure_) failure_ = error;
+    request_stop_now();
+  }
+}
+
+void OutputSet::begin(Recording recording) {
+  if (!itrace_.empty()) recording.itrace = itrace_;
+  if (!filter_.empty()) recording.filter = filter_;
+  for (Output& output : outputs_) {
+    guarded(output, [&](Sink& sink) { sink.begin(recording); });
+    output.ordered = output.sink->needs_time_order();
+    output.dirty = true;
+    output.flushed = Clock::now();
+  }
+  if (recordings_.size() < kMostRecordings && (recordings_.empty() || recordings_.back() != recording)) {
+    recordings_.push_back(std::move(recording));
+  }
+}
+
+void OutputSet::anchor(const ClockAnchor& anchor) {
+  for (Output& output : outputs_) guarded(output, [&](Sink& sink) { sink.anchor(anchor); });
+}
+
+void OutputSet::take_unordered(const Batch& batch, const Span& span) {
+  tally_.add(batch, span);
+  consume(batch, span, false);
+}
+
+void OutputSet::take_ordered(const Batch& batch, const Span& span) { consume(batch, span, true); }
+
+void OutputSet::consume(const Batch& batch, const Span& span, bool ordered) {
+  for (Output& output : outputs_) {
+    if (output.ordered != ordered) continue;
+    output.dirty = true;
+    guarded(output, [&](Sink& sink) { sink.consume(batch, span); });
+  }
+}
+
+void OutputSet::warn(const std::string& warning) {
+  if (warned_.size() >= kMostWarnings || !warned_.insert(warning).second) return;
+  status_.warnings.push_back(warning);
+  for (Output& output : outputs_) output.dirty = output.dirty || output.role == Role::observer;
+}
+
+Status OutputSet::full_status() {
+  Status status = status_;
+  Counters& counters = status.counters;
+  counters.samples = counters.instructions = counters.branches = counters.spe_records = counters.pmu_samples =
+      0;
+  counters.gaps = {};
+  counters += tally_.counters();
+  status.warnings.clear();
+  for (const Output& output : outputs_) output.sink->describe(status);
+  for (const std::string& warning : status.warnings) warn(warning);
+  status.warnings = status_.warnings;
+  return status;
+}
+
+std::optional<std::chrono::nanoseconds> OutputSet::flush_due(bool input_quiet) {
+  const Clock::time_point now = Clock::now();
+  std::optional<Status> status;
+  std::optional<std::chrono::nanoseconds> next;
+  for (Output& output : outputs_) {
+    const bool live = output.sink->is_live();
+    if (output.failed || (!output.dirty && !live)) continue;
+    const std::chrono::nanoseconds interval = live ? kLiveInterval : flush_every_;
+    if (now >= output.flushed + interval || (input_quiet && !live && output.role != Role::durable)) {
+      if (!status) status = full_status();
+      guarded(output, [&](Sink& sink) { sink.flush(*status); });
+      output.dirty = false;
+      output.flushed = now;
+      if (!live) continue;
+    }
+    const std::chrono::nanoseconds left = output.flushed + interval - now;
+    next = std::min(next.value_or(left), left);
+  }
+  if (all_closed()) request_stop_now();
+  return next;
+}
+
+bool OutputSet::has_live_sink() const {
+  return std::ranges::any_of(outputs_, [](const Output& output) { return output.sink->is_live(); });
+}
+
+bool OutputSet::all_closed() const {
+  bool any = false;
+  for (const Output& output : outputs_) {
+    if (output.role == Role::observer) continue;
+    if (!output.failed && !output.sink->closed()) return false;
+    any = true;
+  }
+  return any;
+}
+
+Status OutputSet::finish() {
+  status_.input_ended = true;
+  status_.lag = {};
+  for (Output& output : outputs_) {
+    if (!recordings_.empty()) guarded(output, [&](Sink& sink) { sink.finish(full_status()); });
+  }
+  Status status = full_status();
+  outputs_.clear();
+  return status;
+}
+
+}  // namespace tracepipe

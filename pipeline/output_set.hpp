@@ -1,0 +1,78 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <set>
+
+#include "ingest/error.hpp"
+#include "pipeline/tally.hpp"
+#include "sinks/sink.hpp"
+
+namespace tracepipe {
+
+// All of a run's sinks, over all its inputs. It decides when each is flushed, and if one fails it asks
+// the run to stop but lets the others finish.
+class OutputSet {
+ public:
+  enum class Role : std::uint8_t {
+    plain,
+    durable,   // Flushing syncs, so it is done every --flush and no more often.
+    observer,  // Only watches: the run ends when all other outputs are closed.
+  };
+
+  // What was asked for, which a Recording carries to the sinks. Empty text keeps the input's.
+  OutputSet(std::chrono::nanoseconds flush_every, std::string itrace, std::string filter);
+
+  // Sinks finish in the order in which they were added.
+  void add(std::unique_ptr<Sink> sink, Role role);
+
+  void begin(Recording recording);
+  void anchor(const ClockAnchor& anchor);
+  // Each span goes through both: as it is decoded, and as it leaves the window.
+  void take_unordered(const Batch& batch, const Span& span);
+  void take_ordered(const Batch& batch, const Span& span);
+
+  // Flushes the sinks that are due. Returns how long until one will be, if nothing more comes.
+  std::optional<std::chrono::nanoseconds> flush_due(bool input_quiet = false);
+  [[nodiscard]] bool has_live_sink() const;
+
+  // Returns the final status.
+  Status finish();
+
+  // The caller keeps this up to date. Its counts of samples and gaps are replaced by the tally's.
+  [[nodiscard]] Status& status() { return status_; }
+  void warn(const std::string& warning);
+  [[nodiscard]] Tally& tally() { return tally_; }
+  [[nodiscard]] const std::optional<Error>& failure() const { return failure_; }
+  [[nodiscard]] bool all_closed() const;
+  [[nodiscard]] const std::vector<Recording>& recordings() const { return recordings_; }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  struct Output {
+    std::unique_ptr<Sink> sink;
+    Role role;
+    bool ordered = true;
+    bool failed = false;
+    bool dirty = false;
+    Clock::time_point flushed{};
+  };
+
+  template <class Call>
+  void guarded(Output& output, Call call);
+  void consume(const Batch& batch, const Span& span, bool ordered);
+  [[nodiscard]] Status full_status();
+
+  std::chrono::nanoseconds flush_every_;
+  std::string itrace_;
+  std::string filter_;
+  std::vector<Output> outputs_;
+  std::vector<Recording> recordings_;  // The first few.
+  Status status_;
+  std::set<std::string> warned_;
+  Tally tally_;
+  std::optional<Error> failure_;
+};
+
+}  // namespace tracepipe

@@ -1,0 +1,54 @@
+// ConcurrentQueue, wrapped once. A thread that waits sleeps on a semaphore at once: nothing spins.
+#pragma once
+
+#include <concurrentqueue/blockingconcurrentqueue.h>
+
+#include <chrono>
+#include <memory>
+#include <new>
+#include <optional>
+
+namespace tracepipe {
+
+// First in, first out for each producer, but not between them.
+template <class Item>
+class Queue {
+ public:
+  void push(std::unique_ptr<Item> item) {
+    if (!queue_.enqueue(std::move(item))) throw std::bad_alloc();
+  }
+
+  // Null if the time passed first, or if null was pushed.
+  [[nodiscard]] std::unique_ptr<Item> pop(std::optional<std::chrono::nanoseconds> timeout = std::nullopt) {
+    std::unique_ptr<Item> item;
+    if (timeout) {
+      queue_.wait_dequeue_timed(item, std::chrono::ceil<std::chrono::microseconds>(std::max(*timeout, {})));
+    } else {
+      queue_.wait_dequeue(item);
+    }
+    return item;
+  }
+
+ private:
+  struct Traits : moodycamel::ConcurrentQueueDefaultTraits {
+    static constexpr int MAX_SEMA_SPINS = 0;
+  };
+
+  moodycamel::BlockingConcurrentQueue<std::unique_ptr<Item>, Traits> queue_;
+};
+
+class Semaphore {
+ public:
+  explicit Semaphore(unsigned count) : semaphore_(count, 0) {}
+
+  void release() { semaphore_.signal(); }
+  void acquire() {
+    while (!semaphore_.wait()) {
+    }
+  }
+
+ private:
+  moodycamel::LightweightSemaphore semaphore_;
+};
+
+}  // namespace tracepipe

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "ingest/input_reader.hpp"
+#include "pipeline/output_set.hpp"
+#include "pipeline/settings.hpp"
+#include "sinks/stored_input.hpp"
+
+namespace tracepipe {
+
+struct ReplayRequest {
+  std::string path;               // A .tpz or a ring, unless there is a
+  InputReader* stream = nullptr;  // stream to read.
+  std::string time;
+  bool follow = false;
+  bool decodes_kept = true;
+};
+
+// Passes a stored input to the outputs, on this thread: it is in order already.
+StoredReadResult replay(const ReplayRequest& request, const PipelineSettings& settings, BinaryStore& binaries,
+                        OutputSet& outputs);
+
+}  // namespace tracepipe

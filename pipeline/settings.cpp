@@ -1,1 +1,0 @@
-#include "pipeline/settings.hpp"

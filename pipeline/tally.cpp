@@ -1,0 +1,80 @@
+#include "pipeline/tally.hpp"
+
+#include <utility>
+
+namespace tracepipe {
+namespace {
+
+constexpr std::size_t kMostListed = 4096;
+
+}  // namespace
+
+BinaryUse* Tally::use_of(const Binary& binary, std::size_t limit) {
+  const BinaryIdentity& identity = binary.identity();
+  std::pair key{identity.path, identity.build_id};
+  if (const auto found = binaries_.find(key); found != binaries_.end()) return &found->second;
+  return binaries_.size() < limit ? &binaries_.emplace(std::move(key), BinaryUse{identity}).first->second
+                                  : nullptr;
+}
+
+void Tally::add_mappings(const Batch& batch) {
+  const Binary* previous = nullptr;
+  for (const MappingPtr& mapping : batch.mappings) {
+    if (std::exchange(previous, mapping->binary.get()) == mapping->binary.get()) continue;
+    BinaryUse* use = use_of(*mapping->binary, kMostListed);
+    if (use != nullptr && !batch.steps.empty() && mapping->binary->has_code() && !use->ran) {
+      use->ran = true;
+      use->identity = mapping->binary->identity();
+    }
+  }
+}
+
+void Tally::add(const Batch& batch, const Span& span) {
+  const std::uint64_t samples = batch.samples_in(span);
+  counters_.samples += samples;
+  switch (span.kind) {
+    case ItemKind::run:
+      counters_.branches += samples;
+      for (const Run& run : span.of(batch.runs)) counters_.instructions += run.instructions;
+      break;
+    case ItemKind::spe:
+      counters_.spe_records += samples;
+      break;
+    case ItemKind::sample:
+      counters_.pmu_samples += samples;
+      break;
+    case ItemKind::gap:
+      for (const Gap& gap : span.of(batch.gaps)) add_gap(batch, gap);
+      return;
+    case ItemKind::kept:
+      for (const KeptTrace& kept : span.of(batch.kept)) {
+        undecoded_bytes_ +=
+            kept.piece.bytes.size() - std::min<std::size_t>(kept.piece.overlap, kept.piece.bytes.size());
+        for (const MappingLife& life : kept.mappings) {
+          if (BinaryUse* use = kept.decoded ? nullptr : use_of(*life.mapping->binary, kMostListed))
+            use->needed = true;
+        }
+      }
+      break;
+    case ItemKind::task:
+      return;
+  }
+  if (span.late) counters_.late_samples += samples;
+  if (const Time first = batch.time_of(span.kind, span.begin); first != kNoTime)
+    first_time_ = std::min(first_time_, first);
+  last_time_ = std::max(last_time_, batch.time_of(span.kind, span.end - 1));
+}
+
+void Tally::add_gap(const Batch& batch, const Gap& gap) {
+  if (raw(gap.cause) < kGapCauses) ++counters_.gaps[raw(gap.cause)];
+  const Mapping* mapping = batch[gap.at.mapping];
+  BinaryUse* use = mapping != nullptr ? use_of(*mapping->binary, 2 * kMostListed) : nullptr;
+  if (use == nullptr) return;
+  if (gap.cause == GapCause::wrong_code) ++use->contradictions;
+  if (gap.cause == GapCause::missing_binary) {
+    ++use->gaps;
+    use->lost_bytes += gap.amount;
+  }
+}
+
+}  // namespace tracepipe
