@@ -1,0 +1,103 @@
+#include "cli/info.hpp"
+
+#include <fmt/core.h>
+
+#include <array>
+
+#include "cli/summary.hpp"
+#include "ingest/units.hpp"
+#include "sinks/printable.hpp"
+
+namespace tracepipe {
+namespace {
+
+void add_line(std::string& text, std::string_view label, const std::string& value) {
+  if (!value.empty()) text += fmt::format("{:<14}{}\n", std::string(label) + ":", printable(value));
+}
+
+void add_recording(std::string& text, const Recording& recording) {
+  static constexpr auto kTraces =
+      std::to_array<std::string_view>({"none", "CoreSight ETM", "SPE", "of a kind that is not decoded"});
+  add_line(text, "host", recording.host);
+  add_line(text, "kernel", recording.kernel_release);
+  add_line(text, "architecture", recording.architecture);
+  add_line(text, "cpus", recording.cpus != 0 ? std::to_string(recording.cpus) : "");
+  add_line(text, "cpu id", recording.cpu_id);
+  add_line(text, "boot id", recording.boot_id);
+  add_line(text, "perf", recording.perf_version);
+  add_line(text, "command", recording.command_line);
+  add_line(text, "trace",
+           std::string(kTraces.at(std::min<std::size_t>(raw(recording.trace), kTraces.size() - 1))));
+  add_line(text, "itrace", recording.itrace);
+  add_line(text, "filter", recording.filter);
+  text += "\n";
+}
+
+std::string seconds(Time time) {
+  return fmt::format("{}.{:09}", time.count() / 1'000'000'000, time.count() % 1'000'000'000);
+}
+
+void add_contents(std::string& text, const Counters& counters, const Tally& tally) {
+  add_line(text, "records", format_count(counters.records));
+  if (counters.fragments + counters.trace_bytes != 0) {
+    add_line(text, "fragments", format_count(counters.fragments));
+    add_line(text, "trace bytes",
+             fmt::format("{} ({} decoded, {} deferred, {} skipped, {} dropped)",
+                         format_count(counters.trace_bytes), format_count(counters.decoded_bytes),
+                         format_count(counters.deferred_bytes), format_count(counters.skipped_bytes),
+                         format_count(counters.dropped_bytes)));
+  }
+  add_line(text, "samples", samples_text(counters));
+  if (tally.first_time() <= tally.last_time()) {
+    add_line(text, "time",
+             fmt::format("{} to {} ({})", seconds(tally.first_time()), seconds(tally.last_time()),
+                         format_duration(tally.last_time() - tally.first_time())));
+  }
+  add_line(text, "late", counters.late_samples != 0 ? format_count(counters.late_samples) : "");
+  add_line(text, "undecoded",
+           tally.undecoded_bytes() != 0
+               ? format_size(tally.undecoded_bytes()) + " of trace; read it with --symfs"
+               : "");
+  add_line(text, "lost records", counters.lost_records != 0 ? format_count(counters.lost_records) : "");
+  add_line(text, "gaps", counters.total_gaps() != 0 ? gaps_text(counters) : "none");
+  if (const std::uint64_t count = counters.gaps[raw(GapCause::missing_bytes)]; count != 0) {
+    add_line(text, "missing",
+             fmt::format("the trace bytes of {} fragments, which the recorder discarded or never wrote",
+                         format_count(count)));
+  }
+}
+
+void add_binaries(std::string& text, const Tally& tally) {
+  if (!tally.binaries().empty()) text += "\nbinaries:\n";
+  for (const auto& [key, use] : tally.binaries()) {
+    if (use.identity.state == BinaryState::not_a_file) continue;
+    std::string note;
+    if (use.gaps != 0) note = fmt::format("  (missing: needed for {} of trace)", format_size(use.lost_bytes));
+    if (use.needed) note = "  (may be needed for the undecoded trace)";
+    if (use.contradictions != 0) note = "  (contradicts the trace)";
+    text += fmt::format("  {:<17} {:<40} {}{}\n", name_of(use.identity.state),
+                        use.identity.build_id.empty() ? "-" : printable(use.identity.build_id),
+                        printable(use.identity.path), note);
+  }
+}
+
+}  // namespace
+
+std::string info_text(const std::vector<Recording>& recordings, const Status& status, const Tally& tally,
+                      const std::vector<StoredReadResult>& stored) {
+  std::string text;
+  for (const Recording& recording : recordings) add_recording(text, recording);
+  add_line(text, "size", format_size(status.counters.input_bytes));
+  for (const StoredReadResult& result : stored) {
+    add_line(text, "format",
+             fmt::format(".tpz version {}, {} chapters, {} frames", result.version,
+                         format_count(result.chapters), format_count(result.frames)));
+    add_line(text, "checksums", result.damage.empty() ? "all good" : "");
+    for (const std::string& damage : result.damage) add_line(text, "damage", damage);
+  }
+  add_contents(text, status.counters, tally);
+  add_binaries(text, tally);
+  return text;
+}
+
+}  // namespace tracepipe

@@ -1,0 +1,270 @@
+#include "cli/session.hpp"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "cli/console.hpp"
+#include "cli/dump.hpp"
+#include "cli/info.hpp"
+#include "cli/option_values.hpp"
+#include "cli/outputs.hpp"
+#include "cli/summary.hpp"
+#include "ingest/stop_requests.hpp"
+#include "pipeline/pipeline.hpp"
+#include "pipeline/replay.hpp"
+#include "sinks/period_sampler.hpp"
+
+namespace tracepipe {
+namespace {
+
+constexpr std::size_t kBytesToTellForm = 16;
+
+std::optional<struct stat> status_of(const std::string& path) {
+  struct stat status{};
+  return (path == "-" ? fstat(STDIN_FILENO, &status) : stat(path.c_str(), &status)) == 0
+             ? std::optional(status)
+             : std::nullopt;
+}
+
+bool is_folder(const std::string& path) {
+  const std::optional status = status_of(path);
+  return status && S_ISDIR(status->st_mode);
+}
+
+// perf writes a folder for --kcore, which has one file of records, and for --threads, which has many.
+std::string resolve_perf_folder(const std::string& path) {
+  if (!is_folder(path) || !status_of(path + "/data")) return path;
+  if (!status_of(path + "/data.0")) return path + "/data";
+  throw Error(ExitStatus::bad_usage,
+              path +
+                  " is a `perf record --threads` folder, which cannot be read in one pass. Record "
+                  "without --threads, or join its files with `perf inject -i FOLDER -o FILE`");
+}
+
+std::optional<std::uint64_t> total_size(const Options& options) {
+  std::uint64_t total = 0;
+  for (const std::string& path : options.inputs) {
+    const std::optional status = status_of(path);
+    if (!status || !S_ISREG(status->st_mode) || options.follow) return std::nullopt;
+    total += static_cast<std::uint64_t>(status->st_size);
+  }
+  return total;
+}
+
+void refuse_unsafe_output(const OutputSpec& output, const Options& options) {
+  const bool binary = output.format == "tpz" || output.format == "perf" || output.format == "pprof" ||
+                      output.format == "perfetto";
+  if (output.path == "-" && binary && isatty(STDOUT_FILENO) != 0) {
+    throw Error(ExitStatus::bad_usage, "stdout is a terminal, and " + output.format +
+                                           " is binary. Redirect it, or use `tracepipe script`");
+  }
+  const std::optional target = output.path == "-" ? std::nullopt : status_of(output.path);
+  for (const std::string& input : options.inputs) {
+    const std::optional source = status_of(input);
+    if (target && source && source->st_dev == target->st_dev && source->st_ino == target->st_ino &&
+        !S_ISCHR(source->st_mode)) {
+      throw Error(ExitStatus::bad_usage,
+                  output.path + " is both input and output; name another output with -o");
+    }
+  }
+}
+
+class Session {
+ public:
+  explicit Session(const Options& options)
+      : options_(&options),
+        binaries_(options.code),
+        control_(options.pipeline),
+        filter_(filter_with_times()),
+        outputs_(options.pipeline.flush, options.itrace ? options.itrace->text : "",
+                 filter_.keeps_all() ? "" : filter_.to_text()) {
+    open_outputs();
+  }
+
+  ExitStatus run() {
+    const auto start = std::chrono::steady_clock::now();
+    for (const std::string& path : options_->inputs) {
+      try {
+        read(resolve_perf_folder(path));
+      } catch (const Error& error) {
+        note(path, error);
+      }
+      if (stop_requested() != Stop::no ||
+          (!faults_.empty() && faults_.back().status() != ExitStatus::damaged_input))
+        break;
+    }
+    const bool reader_left = outputs_.all_closed() && !outputs_.failure();
+    const Status status = outputs_.finish();
+    if (outputs_.failure()) faults_.push_back(*outputs_.failure());
+    if (!outputs_.recordings().empty() && !reader_left)
+      conclude(status, std::chrono::steady_clock::now() - start);
+    if (!options_->stats.empty() && !outputs_.recordings().empty())
+      write_stats(options_->stats, status, outputs_.tally());
+
+    ExitStatus worst = ExitStatus::ok;
+    for (const Error& fault : faults_) {
+      say(fault.what());
+      if (worst == ExitStatus::ok || fault.status() < worst) worst = fault.status();
+    }
+    return worst;
+  }
+
+ private:
+  // A stored input reads --time itself, and knows more forms of it.
+  Filter filter_with_times() {
+    Filter filter = options_->filter;
+    try {
+      if (!options_->time.empty()) std::tie(filter.from, filter.to) = parse_perf_time_range(options_->time);
+    } catch (const Error& error) {
+      time_needs_stored_input_ = error;
+    }
+    return filter;
+  }
+
+  void open_outputs() {
+    const Options& options = *options_;
+    const auto add = [&](std::unique_ptr<Sink> sink, OutputSet::Role role) {
+      if (options.itrace && options.itrace->thins_out())
+        sink = period_sampled(*options.itrace, std::move(sink));
+      if (!filter_.keeps_all()) sink = filtered(filter_, std::move(sink));
+      outputs_.add(std::move(sink), role);
+    };
+    if (options.command != Command::top) {
+      const bool rows_on_terminal =
+          isatty(STDOUT_FILENO) != 0 && std::ranges::any_of(options.outputs, [](const OutputSpec& output) {
+            return output.path == "-" && output.format != "report";
+          });
+      // Beside a pager, a status line would garble the screen just as much.
+      const bool status_line = isatty(STDERR_FILENO) != 0 && !options.quiet && !rows_on_terminal &&
+                               (options.command != Command::script || stdout_is_file());
+      outputs_.add(std::make_unique<Console>(status_line, total_size(options)), OutputSet::Role::observer);
+    }
+    for (const OutputSpec& output : options.outputs) {
+      refuse_unsafe_output(output, options);
+      for (const auto make : {make_stored_output, make_row_output, make_profile_output}) {
+        if (auto sink = make(output, options))
+          add(std::move(sink), is_stored(output) ? OutputSet::Role::durable : OutputSet::Role::plain);
+      }
+    }
+    for (auto& view : make_live_views(options, request_stop_now))
+      add(std::move(view), OutputSet::Role::plain);
+  }
+
+  static bool stdout_is_file() {
+    struct stat status{};
+    return fstat(STDOUT_FILENO, &status) == 0 && !S_ISFIFO(status.st_mode);
+  }
+
+  void read(const std::string& path) {
+    const Options& options = *options_;
+    ReplayRequest request{.path = path,
+                          .time = options.time,
+                          .follow = options.follow,
+                          .decodes_kept = options.command != Command::info};
+    if (is_folder(path)) {
+      request.follow = request.follow || options.command == Command::top;
+      return read_stored(request);
+    }
+    InputReader input(path);
+    const auto opened = std::chrono::steady_clock::now();
+    const std::function keep_views_alive = [&] {
+      outputs_.status().silent_for =
+          std::chrono::floor<std::chrono::milliseconds>(std::chrono::steady_clock::now() - opened);
+      outputs_.flush_due();
+    };
+    if (is_tpz(input.peek(kBytesToTellForm,
+                          outputs_.has_live_sink() ? keep_views_alive : std::function<void()>{}))) {
+      if (path == "-" || !input.size()) request.stream = &input;
+      return read_stored(request);
+    }
+    if (time_needs_stored_input_) throw Error(*time_needs_stored_input_);
+    if (const auto fault = run_pipeline(input, options.pipeline, binaries_, control_, outputs_))
+      note(path, *fault);
+  }
+
+  void read_stored(const ReplayRequest& request) {
+    stored_.push_back(replay(request, options_->pipeline, binaries_, outputs_));
+    for (const std::string& damage : stored_.back().damage)
+      note(request.path, Error(ExitStatus::damaged_input, damage));
+  }
+
+  void note(const std::string& path, const Error& error) {
+    const bool ambiguous =
+        options_->inputs.size() > 1 && std::string_view(error.what()).find(path) == std::string_view::npos;
+    faults_.push_back(ambiguous ? Error(error.status(), path + ": " + error.what()) : error);
+  }
+
+  void conclude(const Status& status, std::chrono::nanoseconds elapsed) {
+    const Tally& tally = outputs_.tally();
+    if (options_->command == Command::top) Console(false, std::nullopt).finish(status);
+    if (options_->command == Command::info) {
+      OutputFile out("-");
+      out.write(info_text(outputs_.recordings(), status, tally, stored_));
+      out.close();
+      return;
+    }
+    for (const std::string& warning : decoding_warnings(status, tally)) say("warning: " + warning);
+    if (!options_->quiet) {
+      for (const std::string& line : summary_lines(status, *options_, elapsed)) say(line);
+    }
+    if (nothing_decoded(status.counters)) {
+      faults_.emplace_back(ExitStatus::damaged_input,
+                           "none of the trace could be decoded; its gaps are " + gaps_text(status.counters) +
+                               ". ETM needs the binaries that ran: give them with --symfs");
+    }
+  }
+
+  [[nodiscard]] bool nothing_decoded(const Counters& counters) const {
+    const auto any = [&counters](std::initializer_list<GapCause> causes) {
+      return std::ranges::any_of(causes, [&](GapCause cause) { return counters.gaps[raw(cause)] != 0; });
+    };
+    using enum GapCause;
+    // Stored samples of a period are all that is left of their flow.
+    const std::uint64_t decoded =
+        counters.instructions + counters.spe_records + (stored_.empty() ? 0 : counters.pmu_samples);
+    const bool put_aside = (stored_.empty() && counters.deferred_bytes != 0) || counters.dropped_bytes != 0;
+    return decoded == 0 && !put_aside &&
+           any({missing_binary, no_code, wrong_code, unknown_source, bad_packet, no_sync, missing_bytes,
+                partial_record});
+  }
+
+  const Options* options_;
+  BinaryStore binaries_;
+  PerfControl control_;
+  std::optional<Error> time_needs_stored_input_;
+  Filter filter_;
+  OutputSet outputs_;
+  std::vector<StoredReadResult> stored_;
+  std::vector<Error> faults_;
+};
+
+ExitStatus run_dump(const Options& options) {
+  OutputFile out("-");
+  std::optional<Error> fault;
+  for (const std::string& given : options.inputs) {
+    const std::string path = resolve_perf_folder(given);
+    const auto no_records = [&path] {
+      return Error(
+          ExitStatus::bad_usage,
+          path + " holds samples, and no longer perf's records; use `tracepipe script` or `tracepipe info`");
+    };
+    if (is_folder(path)) throw no_records();
+    InputReader input(path);
+    if (is_tpz(input.peek(kBytesToTellForm))) throw no_records();
+    fault = dump(input, options.pipeline.memory, out);
+    if (fault) break;
+  }
+  out.close();
+  if (fault) say(fault->what());
+  return fault ? fault->status() : ExitStatus::ok;
+}
+
+}  // namespace
+
+ExitStatus run_command(const Options& options) {
+  return options.command == Command::dump ? run_dump(options) : Session(options).run();
+}
+
+}  // namespace tracepipe

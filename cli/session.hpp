@@ -1,0 +1,12 @@
+#pragma once
+
+#include "cli/options.hpp"
+#include "ingest/error.hpp"
+
+namespace tracepipe {
+
+// Carries out a command: opens its outputs, reads each input into them, and says how it went.
+// Throws an Error only for what is wrong before any input is read.
+[[nodiscard]] ExitStatus run_command(const Options& options);
+
+}  // namespace tracepipe
