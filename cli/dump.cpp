@@ -46,6 +46,10 @@ std::string fields_of(const Record& record) {
       const auto [pid, parent_pid, tid, parent_tid] = cursor.read<std::array<std::int32_t, 4>>();
       return fmt::format(" {}/{} parent {}/{}", pid, tid, parent_pid, parent_tid);
     }
+    case RecordType::itrace_start: {
+      const auto [pid, tid] = cursor.read<std::array<std::int32_t, 2>>();
+      return fmt::format(" {}/{}", pid, tid);
+    }
     case RecordType::task_switch:
     case RecordType::cpu_switch:
       return record.misc_bit(13) ? " out" : " in";
@@ -66,7 +70,7 @@ std::string fields_of(const Record& record) {
     case RecordType::feature:
       return fmt::format(" {}", cursor.u64());
     default:
-      return fmt::format(" ({} bytes)", record.body.size());
+      return record.body.empty() ? "" : fmt::format(" ({} bytes)", record.body.size());
   }
 }
 

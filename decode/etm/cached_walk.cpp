@@ -72,6 +72,8 @@ void walk_cached(PacketReader& reader, FlowFollower& follower, FlowBuilder& buil
   const Bytes bytes = builder.piece().bytes;
   if (follower.state() != State::known || reader.position() + kLookAhead >= bytes.size()) return;
 
+  if (bytes[reader.position()] < kFirstAtomHeader) return;
+
   FlowFollower::Window window;
   CodeNumber first = 0;
   const auto enter = [&](Address address) {

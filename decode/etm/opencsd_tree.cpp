@@ -16,16 +16,20 @@ std::mutex& registry_mutex() {
 constexpr std::uint32_t kTraceId = 0x10;
 
 ocsd_err_t create_decoder(dcd_tree_handle_t tree, const EtmConfig& config, int flags, unsigned char& id) {
-  if (config.protocol == EtmProtocol::ete) {
+  // The C API of 1.3.3 cannot list an ETE decoder's packets, but does those of ETM version 5, the same thing.
+  const bool ete_as_etm5 = config.protocol == EtmProtocol::ete && flags == OCSD_CREATE_FLG_PACKET_PROC;
+  if (config.protocol == EtmProtocol::ete && !ete_as_etm5) {
     const ocsd_ete_cfg ete{config.idr0,    config.idr1, config.idr2, config.idr8,    config.devarch,
                            config.configr, kTraceId,    ARCH_AA64,   profile_CortexA};
     return ocsd_dt_create_decoder(tree, OCSD_BUILTIN_DCD_ETE, flags | ETE_OPFLG_PKTDEC_SRCADDR_N_ATOMS, &ete,
                                   &id);
   }
-  if (config.protocol == EtmProtocol::etm4) {
+  if (config.is_v4()) {
+    const std::uint32_t idr1 =
+        ete_as_etm5 ? (config.idr1 & ~0xFF0U) | 0x500U | ((config.devarch >> 12U) & 0xF0U) : config.idr1;
     // Under ARCH_V8, branches with pointer authentication would not be seen.
-    const ocsd_etmv4_cfg etm4{config.idr0,    config.idr1, config.idr2, config.idr8,    0, 0, 0, 0, 0,
-                              config.configr, kTraceId,    ARCH_AA64,   profile_CortexA};
+    const ocsd_etmv4_cfg etm4{config.idr0,    idr1,     config.idr2, config.idr8,    0, 0, 0, 0, 0,
+                              config.configr, kTraceId, ARCH_AA64,   profile_CortexA};
     return ocsd_dt_create_decoder(tree, OCSD_BUILTIN_DCD_ETMV4I, flags, &etm4, &id);
   }
   if (config.protocol == EtmProtocol::ptm) {

@@ -28,10 +28,8 @@ void TracedThread::set_context(const PeContext& context) {
   const std::optional tid = tid_in(context);
   stale_ = stale_ || tid != traced_tid_;
   traced_tid_ = tid;
-  // Only a kernel at EL2 has its threads in VMID, and then EL1 is always a guest's.
   just_entered_user_ = context.exception_level == 0 && (exception_level_ >= 2 || just_entered_user_);
-  if (context.exception_level != 0)
-    in_guest_ = context.exception_level == 1 && piece_->config.thread_in_vmid();
+  if (context.exception_level >= 2) in_guest_ = false;
   exception_level_ = context.exception_level;
 }
 
@@ -40,6 +38,8 @@ void TracedThread::note_exception(Address return_address) {
 }
 
 bool TracedThread::is_guest_code(Address address) {
+  // Only a kernel at EL2 has its threads in VMID, and then what runs at EL1 is a guest's.
+  if (exception_level_ == 1 && piece_->config.thread_in_vmid()) in_guest_ = true;
   if (std::exchange(just_entered_user_, false))
     in_guest_ = guest_resumes_at_ != 0 && address - guest_resumes_at_ <= 4;
   return in_guest_;
