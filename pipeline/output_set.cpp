@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ingest/stop_requests.hpp"
+#include "sinks/itrace.hpp"
 
 namespace tracepipe {
 namespace {
@@ -30,7 +31,11 @@ void OutputSet::guarded(Output& output, Call call) {
 }
 
 void OutputSet::begin(Recording recording) {
-  if (!itrace_.empty()) recording.itrace = itrace_;
+  // A view that thins out tells a sink that this has been done, so only a period sampler may change that.
+  if (!itrace_.empty() && !Itrace::parse(itrace_).thins_out() &&
+      !Itrace::parse(recording.itrace).thins_out()) {
+    recording.itrace = itrace_;
+  }
   if (!filter_.empty()) recording.filter = filter_;
   for (Output& output : outputs_) {
     guarded(output, [&](Sink& sink) { sink.begin(recording); });

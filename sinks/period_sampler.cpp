@@ -20,7 +20,9 @@ class PeriodSampler final : public ForwardingSink, private RowTaker {
   void begin(const Recording& recording) override {
     flow_.emplace(view_, static_cast<RowTaker&>(*this));
     thinner_.emplace(view_, recording);
-    ForwardingSink::begin(recording);
+    Recording thinned = recording;
+    if (view_.instruction_period > thinner_->stored_period()) thinned.itrace = view_.text;
+    ForwardingSink::begin(thinned);
   }
 
   void consume(const Batch& batch, const Span& span) override {

@@ -2,6 +2,8 @@
 
 #include <tsl/robin_map.h>
 
+#include <algorithm>
+
 #include "decode/hash.hpp"
 #include "ingest/recording.hpp"
 #include "sinks/itrace.hpp"
@@ -23,7 +25,9 @@ class SpeThinner {
   [[nodiscard]] std::uint64_t pick(Cpu cpu) {
     std::uint64_t& counted = counted_[static_cast<std::uint32_t>(raw(cpu))];
     counted += stored_period_;
-    return counted < period_ ? 0 : std::exchange(counted, 0);
+    if (counted < period_) return 0;
+    counted %= period_;
+    return std::max(period_, stored_period_);
   }
 
  private:
