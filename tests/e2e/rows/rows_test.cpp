@@ -72,7 +72,8 @@ struct Demo {
 
   // Runs perf on an export in file or pipe form.
   [[nodiscard]] std::string perfs(const std::string& itrace, bool piped, Command arguments) const {
-    const std::string stream = ours({"--itrace=" + itrace, "-o", piped ? "perf:-" : "perf:" + (dir / "export")});
+    const std::string stream =
+        ours({"--itrace=" + itrace, "-o", piped ? "perf:-" : "perf:" + (dir / "export")});
     arguments.insert(arguments.begin(), "perf");
     arguments.insert(arguments.end(), {"-i", piped ? "-" : dir / "export", "--symfs", dir.path()});
     return output_of(arguments, synth::view_of(stream));
@@ -127,7 +128,8 @@ TEST_CASE("--last gives the final branches that ran, up to the system call that 
   const GroundTruth& truth = ground_truth();
   Strings expected;
   for (const synth::Branch& branch : truth.branches()) {
-    if (branch.taken) expected.push_back(hex(branch.from).substr(2) + " => " + hex(branch.to).substr(2) + " ");
+    if (branch.taken)
+      expected.push_back(hex(branch.from).substr(2) + " => " + hex(branch.to).substr(2) + " ");
   }
   expected.push_back(hex(truth.executed.back().address).substr(2) + " => 0 ");
   expected.erase(expected.begin(), expected.end() - 10);
@@ -147,7 +149,7 @@ TEST_CASE("perf script prints an export as tracepipe script prints the recording
   CAPTURE(kind, itrace, piped);
   const Demo demo(kind);
   check_same(with_single_spaces(demo.ours({"script", "--itrace=" + itrace, "-F", fields})),
-             with_single_spaces(demo.perfs(itrace, piped, {"script", "-F", fields})));
+             with_single_spaces(demo.perfs(itrace, piped, {"script", "-G", "-F", fields})));
 }
 
 TEST_CASE("perf reads the branch stacks and call chains of an export") {
@@ -167,7 +169,7 @@ TEST_CASE("perf reads the branch stacks and call chains of an export") {
     return found;
   };
   check_same(edges(demo.ours({"script", "--itrace=" + view, "-F", "brstacksym"})),
-             edges(demo.perfs(view, piped, {"script", "-G", "-F", "ip,brstacksym"})));
+             edges(demo.perfs(view, piped, {"script", "-G", "-F", "brstacksym"})));
 
   const auto names = [](const std::string& text) {
     Strings found;
@@ -186,19 +188,45 @@ TEST_CASE("perf report counts an export's samples by symbol, and by memory level
   CAPTURE(piped);
   const Demo demo("spe");
   const Csv rows(demo.ours({"--itrace=M", "-o", "csv:-", "-F", "sym,spe_source_name"}));
-  CHECK(counts_in(demo.perfs("M", piped, {"report", "--stdio", "-n", "--sort", "sym"})) == tally(rows.column("sym")));
+  CHECK(counts_in(demo.perfs("M", piped, {"report", "--stdio", "-n", "--sort", "sym"})) ==
+        tally(rows.column("sym")));
 
   std::uint64_t from_memory = 0;
-  for (const std::string& line : lines_of(demo.perfs("M", piped, {"report", "--stdio", "--mem-mode", "-n", "--sort", "mem"}))) {
+  for (const std::string& line :
+       lines_of(demo.perfs("M", piped, {"report", "--stdio", "--mem-mode", "-n", "--sort", "mem"}))) {
     if (contains(line, "RAM hit")) from_memory += number_of(words_of(line).at(1));
   }
   CHECK(from_memory == tally(rows.column("spe_source_name")).at("dram"));
 }
 
+TEST_CASE("a period keeps every Nth SPE record once, also through a .tpz") {
+  const Demo demo("spe");
+  const Csv all(demo.ours({"-o", "csv:-", "-F", "cpu,time,ip"}));
+  const auto every = [&](std::uint64_t period) {
+    std::map<std::string, std::uint64_t> seen;
+    Strings lines{"cpu,time,ip,period"};
+    for (const Strings& row : all.rows) {
+      if (++seen[row[0]] % period == 0)
+        lines.push_back(row[0] + "," + row[1] + "," + row[2] + "," + std::to_string(period));
+    }
+    return lines;
+  };
+  const auto rows = [&](const std::string& input, Command arguments) {
+    arguments.insert(arguments.end(), {"-i", demo.dir / input, "-o", "csv:-", "-F", "cpu,time,ip,period"});
+    return lines_of(output_of(tracepipe(arguments)));
+  };
+  check_same(rows("input", {"--itrace=i5i", "-o", demo.dir / "thin.tpz"}), every(5));
+  check_same(rows("thin.tpz", {}), every(5));
+  check_same(rows("thin.tpz", {"--itrace=i2i"}), every(5));
+  check_same(rows("thin.tpz", {"--itrace=o"}), every(5));
+  check_same(rows("thin.tpz", {"--itrace=i10i"}), every(10));
+}
+
 TEST_CASE("an export that a filter empties says so and fails") {
   const Demo demo("spe");
   const std::string format = GENERATE("perf:", "perfetto:");
-  const Result result = run_tracepipe({"-i", demo.dir / "input", "--comm", "nobody", "-o", format + (demo.dir / "out")});
+  const Result result =
+      run_tracepipe({"-i", demo.dir / "input", "--comm", "nobody", "-o", format + (demo.dir / "out")});
   CHECK(result.status == 1);
   CHECK(contains(result.err, "0 samples after the filters"));
 }
