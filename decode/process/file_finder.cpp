@@ -61,11 +61,14 @@ struct FileFinder::Search {
 
 FileFinder::FileFinder(std::vector<std::string> symfs, CodeWarnings& warnings)
     : symfs_(std::move(symfs)), warnings_(warnings) {
-  for (const std::string& folder : symfs_) require_folder(folder);
   if (const char* home = std::getenv("HOME")) perf_cache_ = std::string(home) + "/.debug";
 }
 
 void FileFinder::set_recording(const Recording& recording) {
+  // Not sooner: whatever writes the recording into the pipe may make the folder first.
+  if (!std::exchange(symfs_checked_, true)) {
+    for (const std::string& folder : symfs_) require_folder(folder);
+  }
   host_ = match_with_this_host(recording);
   architecture_ = recording.architecture;
 }

@@ -20,9 +20,9 @@ struct FoundFile {
 // Knows where to look for a mapped file, and which of the files there may stand for it.
 class FileFinder {
  public:
-  // Throws an Error if one of `symfs` is no folder.
   FileFinder(std::vector<std::string> symfs, CodeWarnings& warnings);
 
+  // The first call throws an Error if one of `symfs` is no folder.
   void set_recording(const Recording& recording);
   [[nodiscard]] HostMatch host() const { return host_; }
 
@@ -54,6 +54,7 @@ class FileFinder {
   [[nodiscard]] std::vector<std::string> build_id_paths(const std::string& build_id) const;
 
   std::vector<std::string> symfs_;
+  bool symfs_checked_ = false;
   std::string perf_cache_;  // Empty if there is none.
   CodeWarnings& warnings_;
   HostMatch host_ = HostMatch::other_host;

@@ -310,13 +310,13 @@ TEST_CASE("the vDSO is the running kernel's only for its own recordings", "[bina
         BinaryState::not_found);
 }
 
-TEST_CASE("paths that the user gives are checked at once", "[binaries]") {
+TEST_CASE("paths that the user gives are checked before any mapping", "[binaries]") {
   const TempDir dir;
   const std::string text = dir.write("Image", "not an ELF file, whatever else it may be");
   REQUIRE(mkfifo((dir / "fifo").c_str(), 0600) == 0);
   const auto message = [](const CodeOptions& options) -> std::string {
     try {
-      const BinaryStore store(options);
+      const Store store(options);
     } catch (const Error& error) {
       CHECK(error.status() == ExitStatus::bad_usage);
       return error.what();
