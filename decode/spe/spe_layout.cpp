@@ -58,8 +58,18 @@ SpeRecordState learn_spe_layout(Bytes bytes, SpeLayout& layout) {
   std::size_t at = 0;
   for (int packets = 0; packets < kMostPackets && at < kLongestSpeRecord;) {
     if (at == bytes.size()) return SpeRecordState::cut_off;
-    const SpePacket packet = spe_packet_at(bytes.subspan(at));
+    SpePacket packet = spe_packet_at(bytes.subspan(at));
     if (packet.kind == Kind::cut_off) return SpeRecordState::cut_off;
+    // A record can have the contexts of both levels, and then it is EL2's that names the host's thread.
+    if (packet.field == SpeField::context && (layout.fields & raw(packet.field)) != 0 &&
+        layout.context_is_el2 != ((packet.header & 3U) == 1)) {
+      if (layout.context_is_el2) {
+        packet.kind = Kind::unknown;
+        packet.field = {};
+      } else {
+        layout.fields ^= raw(SpeField::context);
+      }
+    }
     // A field that comes twice shows a record that was cut short, and has run into the next.
     if (packet.kind == Kind::bad || (layout.fields & raw(packet.field)) != 0) return SpeRecordState::bad;
     for (const std::size_t end = at + packet.header_size; at < end; ++at) {
