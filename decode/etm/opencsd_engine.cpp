@@ -119,6 +119,8 @@ class Translator final : public OpencsdTree::Client {
     const bool readable = window != nullptr && builder_->workspace().code.opcode_at(
                                                    *window->mapping, window->mapping->offset_of(address));
     if (readable) {
+      // If the trace gave this address, what ran before it is not in doubt.
+      if (follower_.state() != State::known) builder_->anchor(builder_->steps().size());
       builder_->contradict({address, window->index}, position_);
     } else {
       builder_->lose_code(address, position_);
