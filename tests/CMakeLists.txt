@@ -27,6 +27,7 @@ target_link_libraries(test_main PUBLIC test_options)
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(test_support STATIC ${support_sources})
 target_link_libraries(test_support PUBLIC test_options test_synth tracepipe_decode)
+set_source_files_properties(support/text.cpp PROPERTIES COMPILE_OPTIONS -O2)  # It parses millions of rows.
 list(JOIN CMAKE_CROSSCOMPILING_EMULATOR "|" emulator)
 set_source_files_properties(support/process.cpp PROPERTIES COMPILE_DEFINITIONS "TRACEPIPE_EMULATOR=\"${emulator}\"")
 
@@ -45,3 +46,5 @@ foreach(source ${test_sources})
   endif()
   target_sources(${program} PRIVATE ${source})
 endforeach()
+target_sources(e2e_decode_tests PRIVATE e2e/decode/workbench.cpp)
+

@@ -55,7 +55,7 @@ std::string TempDir::write(std::string_view name, synth::View contents) const {
 
 std::optional<std::string> corpus_path() {
   const char* const chosen = std::getenv("TRACEPIPE_CORPUS");
-  const std::string path = chosen != nullptr ? chosen : TRACEPIPE_SOURCE_DIR "/../shared/corpus";
+  std::string path = chosen != nullptr ? chosen : TRACEPIPE_SOURCE_DIR "/../shared/corpus";
   if (!exists(path + "/check")) return std::nullopt;
   return path;
 }

@@ -8,7 +8,7 @@
 namespace synth {
 namespace {
 
-enum Section : std::uint16_t {
+enum Section : std::uint8_t {
   no_section,
   note_section,
   text_section,
