@@ -48,3 +48,4 @@ foreach(source ${test_sources})
 endforeach()
 target_sources(e2e_decode_tests PRIVATE e2e/decode/workbench.cpp)
 
+add_subdirectory(fuzz)

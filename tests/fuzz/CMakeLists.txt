@@ -1,0 +1,38 @@
+# scripts/fuzz.sh builds and runs the *_fuzzer.cpp here with clang. Other builds only compile them, so
+# that they keep up with the code.
+option(TRACEPIPE_FUZZ "Link the libFuzzer targets" OFF)
+
+add_executable(write_fuzz_seeds write_seeds.cpp)
+target_link_libraries(write_fuzz_seeds PRIVATE test_synth)
+
+file(GLOB fuzzers CONFIGURE_DEPENDS *_fuzzer.cpp)
+if(NOT TRACEPIPE_FUZZ)
+  add_library(fuzzers OBJECT ${fuzzers} no_files.cpp)
+  target_compile_options(fuzzers PRIVATE -O0)
+  target_link_libraries(fuzzers PRIVATE tracepipe_options)
+  return()
+endif()
+
+# Only what the targets need, which leaves out the slowest files to compile.
+function(fuzzed_library name)
+  list(TRANSFORM ARGN PREPEND ${PROJECT_SOURCE_DIR}/)
+  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
+  list(FILTER sources EXCLUDE REGEX "/(input_reader|stop_requests)\\.cpp$")
+  add_library(${name} STATIC ${sources})
+  target_compile_options(${name} PUBLIC -fsanitize=fuzzer-no-link)
+  target_link_libraries(${name} PUBLIC tracepipe_options dep::zstd dep::zlib)
+endfunction()
+
+fuzzed_library(fuzzed_ingest ingest/*.cpp)
+fuzzed_library(fuzzed_decode decode/*.cpp decode/flow/*.cpp decode/etm/*.cpp decode/pmu/*.cpp decode/spe/*.cpp
+  decode/process/binary.cpp decode/process/process_history.cpp decode/process/side_band.cpp
+  decode/process/switch_log.cpp decode/process/thread_view.cpp tests/fuzz/no_files.cpp)
+target_link_libraries(fuzzed_decode PUBLIC fuzzed_ingest test_synth dep::opencsd)
+fuzzed_library(fuzzed_tpz sinks/tpz/*.cpp sinks/stored_input.cpp sinks/printable.cpp)
+target_link_libraries(fuzzed_tpz PUBLIC fuzzed_decode)
+
+foreach(name stream spe etm tpz)
+  add_executable(${name}_fuzzer ${name}_fuzzer.cpp)
+  target_link_options(${name}_fuzzer PRIVATE -fsanitize=fuzzer)
+  target_link_libraries(${name}_fuzzer PRIVATE $<IF:$<STREQUAL:${name},tpz>,fuzzed_tpz,fuzzed_decode>)
+endforeach()

@@ -1,0 +1,60 @@
+// Takes the place of the real BinaryStore, so that no path in a fuzzed input is ever opened.
+// Every mapping shows the program that the seeds were made of, but for those of "/missing".
+#include <algorithm>
+
+#include "decode/process/binary_store.hpp"
+#include "tests/synth/program.hpp"
+
+namespace tracepipe {
+namespace {
+
+class SeedProgram final : public Binary {
+ public:
+  SeedProgram()
+      : Binary({.path = "/bin/app", .state = BinaryState::unverified}),
+        file_(synth::Program().image.bytes()) {}
+
+  [[nodiscard]] std::size_t read(FileOffset offset, std::span<std::uint8_t> into) const override {
+    if (offset >= file_.size()) return 0;
+    const Bytes part = Bytes(file_).subspan(offset, std::min(into.size(), file_.size() - offset));
+    std::ranges::copy(part, into.begin());
+    return part.size();
+  }
+
+ private:
+  synth::Buffer file_;
+};
+
+BinaryPtr binary_at(const std::string& path) {
+  static const BinaryPtr found = std::make_shared<SeedProgram>();
+  static const BinaryPtr missing = std::make_shared<Binary>(BinaryIdentity{.path = "/missing"});
+  return path == missing->path() ? missing : found;
+}
+
+}  // namespace
+
+class BinaryStore::Impl {};
+
+BinaryStore::BinaryStore(CodeOptions /*options*/) {}  // NOLINT(performance-unnecessary-value-param)
+
+BinaryStore::~BinaryStore() = default;
+
+MappingPtr BinaryStore::map(const MappingRequest& request) {
+  return std::make_shared<Mapping>(Mapping{.start = request.start,
+                                           .length = request.length,
+                                           .offset = request.kernel ? 0 : request.page_offset,
+                                           .binary = binary_at(request.path),
+                                           .kernel = request.kernel});
+}
+
+MappingPtr BinaryStore::find_again(const Mapping& stored) {
+  return map({.start = stored.start,
+              .length = stored.length,
+              .page_offset = stored.offset,
+              .path = stored.binary->path(),
+              .kernel = stored.kernel});
+}
+
+void BinaryStore::release_unused() {}
+
+}  // namespace tracepipe
