@@ -37,7 +37,9 @@ bool SymbolTable::comes_before(const Entry& one, const Entry& other) const {
   if (one.start != other.start) return one.start < other.start;
   const auto rank = [this](const Entry& entry) {
     const std::string_view name = name_of(entry);
-    return std::tuple(entry.label, entry.binding, name.find_first_not_of('_'), ~name.size(), entry.name);
+    const bool early_boot_alias = name.starts_with("__pi_");  // The kernel's, as in __pi_memset.
+    return std::tuple(entry.label, early_boot_alias, entry.binding, name.find_first_not_of('_'), ~name.size(),
+                      entry.name);
   };
   return rank(one) < rank(other);
 }
