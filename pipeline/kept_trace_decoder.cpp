@@ -16,6 +16,16 @@ class ItemsOnly final : public Sink {
   Sink* next_;
 };
 
+// Hands items to whichever sink its owner holds at the time.
+class ItemsToCurrent final : public Sink {
+ public:
+  explicit ItemsToCurrent(const std::unique_ptr<Sink>& next) : next_(&next) {}
+  void consume(const Batch& batch, const Span& span) override { (*next_)->consume(batch, span); }
+
+ private:
+  const std::unique_ptr<Sink>* next_;
+};
+
 }  // namespace
 
 KeptTraceDecoder::KeptTraceDecoder(const PipelineSettings& settings, BinaryStore& binaries, Sink& next)
@@ -25,13 +35,20 @@ KeptTraceDecoder::KeptTraceDecoder(const PipelineSettings& settings, BinaryStore
       decoder_({.engine = settings.engine,
                 .keep_missing = settings.keep_missing,
                 .cache_bytes = settings.memory / 4}),
-      window_([this](const Batch& batch, const Span& span) { as_asked_->consume(batch, span); }) {}
+      window_([this](const Batch& batch, const Span& span) { as_asked_->consume(batch, span); }),
+      in_time_(std::make_unique<ItemsOnly>(next)) {}
+
+void KeptTraceDecoder::keep_times(Time from, Time to) {
+  in_time_ = std::make_unique<ItemsOnly>(*next_);
+  if (const Filter times{.from = from, .to = to}; !times.keeps_all())
+    in_time_ = filtered(times, std::move(in_time_));
+}
 
 void KeptTraceDecoder::begin(const Recording& recording) {
   window_.restart();
   replaced_.clear();
   binaries_->set_recording(recording);
-  as_asked_ = std::make_unique<ItemsOnly>(*next_);
+  as_asked_ = std::make_unique<ItemsToCurrent>(in_time_);
   if (const Itrace view = Itrace::parse(recording.itrace); view.thins_out())
     as_asked_ = period_sampled(view, std::move(as_asked_));
   if (!recording.filter.empty())

@@ -22,6 +22,8 @@ class KeptTraceDecoder final : public Sink {
   void anchor(const ClockAnchor& anchor) override { next_->anchor(anchor); }
   void consume(const Batch& batch, const Span& span) override;
 
+  // What --time comes to on perf's clock. The reader has applied it to all but kept trace.
+  void keep_times(Time from, Time to);
   // Passes on what is still held back for the sake of order.
   void drain() { window_.release(kEndOfTime); }
   // Of the decoding done here.
@@ -37,6 +39,7 @@ class KeptTraceDecoder final : public Sink {
   std::uint64_t window_bytes_;
   EtmDecoder decoder_;
   ReorderWindow window_;
+  std::unique_ptr<Sink> in_time_;
   std::unique_ptr<Sink> as_asked_;  // The filter and the period that applied to the stored samples.
   std::unordered_map<std::uint64_t, MappingPtr> mappings_;
   std::set<Cpu> replaced_;  // CPUs whose latest kept trace was decoded here.

@@ -57,22 +57,25 @@ StoredReadResult replay(const ReplayRequest& request, const PipelineSettings& se
       .time = request.time,
       .follow = request.follow,
       .binaries = &binaries,
-      .keep_going = [&](std::uint64_t bytes, bool waiting) {
-        const auto now = std::chrono::steady_clock::now();
-        if (std::exchange(bytes_read, bytes) != bytes) last_input = now;
-        status.counters.input_bytes = earlier_inputs.input_bytes + bytes;
-        status.silent_for = std::chrono::floor<std::chrono::milliseconds>(now - last_input);
-        for (const std::string& warning : binaries.take_warnings()) outputs.warn(warning);
-        waiting ? on_idle() : void(outputs.flush_due());
-        // Whoever writes to our pipe has had the first signal too, and is finishing.
-        const bool from_pipe = request.stream != nullptr && !request.stream->size();
-        return stop_requested() == Stop::no || (stop_requested() == Stop::after_input && from_pipe);
-      }};
+      .keep_going =
+          [&](std::uint64_t bytes, bool waiting) {
+            const auto now = std::chrono::steady_clock::now();
+            if (std::exchange(bytes_read, bytes) != bytes) last_input = now;
+            status.counters.input_bytes = earlier_inputs.input_bytes + bytes;
+            status.silent_for = std::chrono::floor<std::chrono::milliseconds>(now - last_input);
+            for (const std::string& warning : binaries.take_warnings()) outputs.warn(warning);
+            waiting ? on_idle() : void(outputs.flush_due());
+            // Whoever writes to our pipe has had the first signal too, and is finishing.
+            const bool from_pipe = request.stream != nullptr && !request.stream->size();
+            return stop_requested() == Stop::no || (stop_requested() == Stop::after_input && from_pipe);
+          },
+      .on_time_range = [&](Time from, Time to) { decoder.keep_times(from, to); }};
   StoredReadResult result =
       request.stream != nullptr
           ? read_stored_stream(reader_of(*request.stream, on_idle, outputs), options, sink)
           : read_stored_path(request.path, options, sink);
   decoder.drain();
+  for (const std::string& warning : result.warnings) outputs.warn(warning);
   for (const std::string& warning : binaries.take_warnings()) outputs.warn(warning);
 
   // The writer's counts, but for what describes this run or is counted again as it is read.
