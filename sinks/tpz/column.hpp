@@ -112,6 +112,17 @@ class ColumnReader {
     }
     throw Malformed{"a number is too long"};
   }
+  // For a column in which varints of one and of two bytes mix unpredictably.
+  std::uint64_t mixed_varint() {
+    if (size() < 2) return varint();
+    const std::uint64_t two = load<std::uint16_t>(at_);
+    if ((two & 0x8080U) == 0x8080U) [[unlikely]] {
+      return varint();
+    }
+    const std::uint64_t continues = (two >> 7U) & 1U;
+    at_ += 1 + continues;
+    return (two & 0x7FU) | ((two >> 1U) & 0x3F80U & (0 - continues));
+  }
   std::uint64_t difference() { return unzigzag(varint()); }
   std::uint64_t split(ColumnReader& rest) {
     const std::uint64_t first = byte();

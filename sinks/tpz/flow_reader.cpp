@@ -9,6 +9,11 @@ constexpr std::size_t kFullTableBytes = std::size_t{48} << 20U;
 // A table cannot be changed within a run, and no real run comes near this.
 constexpr std::size_t kMostTableBytes = std::size_t{256} << 20U;
 
+// A cache key is a start and outcomes of 32 bits each. Longer outcomes are numbered from here on.
+constexpr std::uint64_t kFirstLongOutcomes = std::uint64_t{1} << 31U;
+
+std::uint64_t key_of(FileOffset start, std::uint64_t outcomes) { return (outcomes << 32U) | start; }
+
 }  // namespace
 
 void FlowReader::start_frame() {
@@ -16,18 +21,11 @@ void FlowReader::start_frame() {
   steps_in_frame_ = 0;
 }
 
-bool FlowReader::table_is_full() const { return table_bytes_ > kFullTableBytes; }
-
-void FlowReader::start_table() {
-  maker_.reset();
-  table_bytes_ = 0;
-  regions_.clear();
-  paths_ = {};
-}
+bool FlowReader::table_is_full() const { return table_ && table_->bytes > kFullTableBytes; }
 
 void FlowReader::read(Run& run, std::uint32_t track) {
-  if (!maker_) maker_.emplace();
-  if (!batch_.flow) batch_.flow = maker_->table();
+  if (!table_) table_ = std::make_unique<Table>();
+  if (!batch_.flow) batch_.flow = table_->maker.table();
   FlowPosition& position = positions_[track];
   run.first_step = static_cast<std::uint32_t>(batch_.steps.size());
   run.steps = columns_[Column::run_lengths].at_most(
@@ -61,72 +59,127 @@ FlowReader::Entered FlowReader::enter(MappingNumber number, FlowPosition& positi
   const Mapping& mapping = *tables_.mapping(number);
   position.enter(number, mapping);
   waypoints_.select(tables_.binary_of(number));
-  if (number >= regions_.size()) regions_.resize(std::size_t{number} + 1);
-  if (!regions_[number]) regions_[number] = maker_->region_of(mapping);
-  return {&mapping, tables_.index_of(number), *regions_[number]};
+  if (number >= table_->regions.size()) table_->regions.resize(std::size_t{number} + 1);
+  std::optional<RegionId>& region = table_->regions[number];
+  if (!region) {
+    region = table_->maker.region_of(mapping);
+    if (raw(*region) == table_->caches.size()) table_->caches.emplace_back();
+  }
+  return {&mapping, tables_.index_of(number), *region, &table_->caches[raw(*region)]};
 }
 
 void FlowReader::read_steps(Run& run, FlowPosition& position) {
-  ColumnReader in = columns_[Column::flow];
   Entered entered = position.mapping == 0 ? Entered{} : enter(position.mapping, position);
+  batch_.steps.resize(batch_.steps.size() + run.steps);
+  Step* const end = batch_.steps.data() + batch_.steps.size();
+  for (Step* step = end - run.steps; step != end; ++step) {
+    if (entered.mapping != nullptr) step = read_quick_steps({step, end}, entered, run, position);
+    if (step == end) break;
+    const PathId id = read_slow_step(entered, position);
+    *step = {id, entered.index};
+    const Path& path = (*batch_.flow)[id];
+    run.instructions += path.instructions;
+    run.branches += static_cast<std::uint32_t>(std::popcount(path.taken));
+    position.top =
+        position.stack.replace(position.top, [&](auto push) { for_each_push(*batch_.flow, id, push); });
+  }
+}
+
+// The hot loop. Stops in front of the first step that is not a usual one, or that is new.
+[[gnu::flatten]] Step* FlowReader::read_quick_steps(std::span<Step> steps, const Entered& entered, Run& run,
+                                                    FlowPosition& position) {
+  ColumnReader done = columns_[Column::flow];
+  StepCache& cache = *entered.cache;
+  const MappingIndex mapping = entered.index;
   std::size_t top = position.top;
   std::uint64_t instructions = 0;
   std::uint32_t branches = 0;
-  batch_.steps.resize(batch_.steps.size() + run.steps);
 
-  for (Step& step : std::span(batch_.steps).last(run.steps)) {
+  Step* step = steps.data();
+  for (Step* const end = step + steps.size(); step != end; ++step) {
+    ColumnReader in = done;
     FileOffset start = position.stack[top];
-    std::uint64_t code = in.varint();
-    KnownPath literal;
-    const KnownPath* path = nullptr;
-    for (; code <= kFlowEscape; code = in.varint()) {
-      if (code == kFlowJump) {
-        start += in.difference() * 4;
-      } else if (const std::uint32_t escape = in.at_most(); escape == kEscapeByteJump) {
-        start += in.difference();
-      } else if (escape != kEscapeLiteral) {
-        entered = enter(static_cast<MappingNumber>(escape - kEscapeLiteral), position);
-      } else {
-        break;
-      }
+    std::uint64_t outcomes = in.mixed_varint();
+    if (outcomes == kFlowJump) {
+      start += in.difference() * 4;
+      outcomes = in.mixed_varint();
+      if (start >> 32U != 0) break;
     }
-    require(entered.mapping != nullptr, "it has a step outside any mapping");
-    if (code == kFlowEscape) [[unlikely]] {
-      ColumnReader escaped = in;  // So that `in` can stay in registers.
-      literal = read_literal(escaped, entered.region, start);
-      in = escaped;
-      path = &literal;
-    } else if (const auto found = paths_.find({raw(entered.region), start, code}); found != paths_.end()) {
-      path = &found->second;
-    } else {
-      path = &learn_path(entered, start, code);
+    if (outcomes >= kFirstLongOutcomes) [[unlikely]] {
+      const auto found = table_->long_outcomes.find(outcomes);
+      if (found == table_->long_outcomes.end()) break;
+      outcomes = found->second;
     }
-
-    step = {path->id, entered.index};
-    instructions += path->instructions;
-    branches += path->branches;
-    if (path->push_count <= path->pushes.size()) [[likely]] {
-      top = position.stack.replace(top, path->pushes, path->push_count);
-    } else {
-      top = position.stack.replace(top, [&](auto push) { for_each_push(*batch_.flow, step.path, push); });
-    }
+    // An escape finds a free entry, as does a new step.
+    const StepCache::Entry& entry = cache.find(key_of(start, outcomes));
+    if (entry.key == 0 || entry.push_count > entry.pushes.size()) break;
+    *step = {entry.path, mapping};
+    instructions += entry.instructions;
+    branches += entry.branches;
+    top = position.stack.replace(top, entry.pushes, entry.push_count);
+    done = in;
   }
   position.top = top;
-  run.instructions = instructions;
-  run.branches = branches;
-  columns_[Column::flow] = in;
+  run.instructions += instructions;
+  run.branches += branches;
+  columns_[Column::flow] = done;
+  return step;
 }
 
-const FlowReader::KnownPath& FlowReader::learn_path(const Entered& entered, FileOffset start,
-                                                    std::uint64_t outcomes) {
+PathId FlowReader::read_slow_step(Entered& entered, FlowPosition& position) {
+  ColumnReader& in = columns_[Column::flow];
+  FileOffset start = position.stack[position.top];
+  std::uint64_t code = in.varint();
+  for (; code <= kFlowEscape; code = in.varint()) {
+    if (code == kFlowJump) {
+      start += in.difference() * 4;
+    } else if (const std::uint32_t escape = in.at_most(); escape == kEscapeByteJump) {
+      start += in.difference();
+    } else if (escape != kEscapeLiteral) {
+      entered = enter(static_cast<MappingNumber>(escape - kEscapeLiteral), position);
+    } else {
+      break;
+    }
+  }
+  require(entered.mapping != nullptr, "it has a step outside any mapping");
+  return code == kFlowEscape ? read_literal(entered.region, start) : find_path(entered, start, code);
+}
+
+PathId FlowReader::find_path(const Entered& entered, FileOffset start, std::uint64_t outcomes) {
+  if (start >> 32U != 0) return walk(entered, start, outcomes);
+  std::uint64_t key = key_of(start, outcomes);
+  if (outcomes >= kFirstLongOutcomes) {
+    const auto unused = static_cast<std::uint32_t>(kFirstLongOutcomes + table_->long_outcomes.size());
+    key = key_of(start, table_->long_outcomes.try_emplace(outcomes, unused).first->second);
+  }
+  StepCache& cache = *entered.cache;
+  if (const StepCache::Entry& known = cache.find(key); known.key != 0) return known.path;
+
+  const PathId id = walk(entered, start, outcomes);
+  const Path& path = (*batch_.flow)[id];
+  StepCache::Entry entry{.key = key,
+                         .path = id,
+                         .instructions = static_cast<std::uint16_t>(path.instructions),
+                         .branches = static_cast<std::uint8_t>(std::popcount(path.taken))};
+  entry.push_count = static_cast<std::uint8_t>(collect_pushes(*batch_.flow, id, entry.pushes));
+  if (entry.instructions != path.instructions) entry.push_count = std::numeric_limits<std::uint8_t>::max();
+  table_->cache_bytes -= cache.memory();
+  cache.insert(entry);
+  table_->cache_bytes += cache.memory();
+  return id;
+}
+
+PathId FlowReader::walk(const Entered& entered, FileOffset start, std::uint64_t outcomes) {
   const auto count = static_cast<unsigned>(std::bit_width(outcomes) - 1);
   const Atoms atoms{.taken = outcomes ^ (std::uint64_t{1} << count), .count = count};
-  const PathId id = maker_->walk(*entered.mapping, entered.region, start, atoms, waypoints_).path;
+  const PathId id = table_->maker.walk(*entered.mapping, entered.region, start, atoms, waypoints_).path;
   require(id != kNoPath && (*batch_.flow)[id].blocks == count, "its flow does not fit its waypoints");
-  return paths_.try_emplace({raw(entered.region), start, outcomes}, describe(id)).first->second;
+  measure_table();
+  return id;
 }
 
-FlowReader::KnownPath FlowReader::read_literal(ColumnReader& in, RegionId region, FileOffset start) {
+PathId FlowReader::read_literal(RegionId region, FileOffset start) {
+  ColumnReader& in = columns_[Column::flow];
   const unsigned description = in.byte();
   Block block{.start = start,
               .kind = static_cast<BranchKind>(description & kBranchKindBits),
@@ -135,18 +188,14 @@ FlowReader::KnownPath FlowReader::read_literal(ColumnReader& in, RegionId region
   block.instructions = in.at_most(PathMaker::kMostBlockInstructions);
   require(block.isa <= Isa::t32 && block.instructions != 0, "it has a block that cannot be");
   if (block.isa == Isa::t32) block.narrow = in.varint();
-  return describe(maker_->literal(region, block, (description & kLiteralTaken) != 0));
+  measure_table();
+  return table_->maker.literal(region, block, (description & kLiteralTaken) != 0);
 }
 
-FlowReader::KnownPath FlowReader::describe(PathId id) {
-  table_bytes_ = maker_->memory() + (paths_.bucket_count() * sizeof(decltype(paths_)::value_type));
-  require(table_bytes_ <= kMostTableBytes, "one run has too many different paths");
-  const Path& path = (*batch_.flow)[id];
-  KnownPath known{.id = id,
-                  .instructions = path.instructions,
-                  .branches = static_cast<std::uint8_t>(std::popcount(path.taken))};
-  known.push_count = static_cast<std::uint8_t>(collect_pushes(*batch_.flow, id, known.pushes));
-  return known;
+void FlowReader::measure_table() {
+  table_->bytes = table_->maker.memory() + table_->cache_bytes +
+                  (table_->long_outcomes.bucket_count() * 3 * sizeof(std::uint64_t));
+  require(table_->bytes <= kMostTableBytes, "one run has too many different paths");
 }
 
 }  // namespace tracepipe::tpz

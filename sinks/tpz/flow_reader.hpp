@@ -2,8 +2,10 @@
 
 #include <tsl/robin_map.h>
 
+#include <deque>
+
 #include "decode/hash.hpp"
-#include "sinks/tpz/flow_model.hpp"
+#include "sinks/tpz/step_cache.hpp"
 #include "sinks/tpz/table_reader.hpp"
 #include "sinks/tpz/waypoint_table.hpp"
 
@@ -21,28 +23,34 @@ class FlowReader {
 
   // If so, call start_table() once the batch has been handed on.
   [[nodiscard]] bool table_is_full() const;
-  void start_table();
+  void start_table() { table_.reset(); }
 
  private:
-  struct KnownPath {
-    FewPushes pushes{};
-    PathId id = kNoPath;
-    std::uint32_t instructions = 0;
-    std::uint8_t branches = 0;
-    std::uint8_t push_count = 0;
+  // All that goes with one FlowTable.
+  struct Table {
+    PathMaker maker;
+    std::vector<std::optional<RegionId>> regions;  // By mapping number.
+    std::deque<StepCache> caches;                  // By region.
+    tsl::robin_map<std::uint64_t, std::uint32_t, WordHash> long_outcomes;
+    std::size_t cache_bytes = 0;
+    std::size_t bytes = 0;
   };
   // The mapping that steps are in.
   struct Entered {
     const Mapping* mapping = nullptr;
     MappingIndex index = kNoMapping;
     RegionId region{};
+    StepCache* cache = nullptr;
   };
 
   void read_steps(Run& run, FlowPosition& position);
+  Step* read_quick_steps(std::span<Step> steps, const Entered& entered, Run& run, FlowPosition& position);
+  PathId read_slow_step(Entered& entered, FlowPosition& position);
   Entered enter(MappingNumber number, FlowPosition& position);
-  const KnownPath& learn_path(const Entered& entered, FileOffset start, std::uint64_t outcomes);
-  KnownPath read_literal(ColumnReader& in, RegionId region, FileOffset start);
-  [[nodiscard]] KnownPath describe(PathId id);
+  PathId find_path(const Entered& entered, FileOffset start, std::uint64_t outcomes);
+  PathId walk(const Entered& entered, FileOffset start, std::uint64_t outcomes);
+  PathId read_literal(RegionId region, FileOffset start);
+  void measure_table();
   Location read_move(FlowPosition& position, bool push);
 
   ColumnReaders& columns_;
@@ -51,11 +59,7 @@ class FlowReader {
   WaypointReader waypoints_;
   FlowPositions positions_;
   std::size_t steps_in_frame_ = 0;
-
-  std::optional<PathMaker> maker_;
-  std::size_t table_bytes_ = 0;
-  std::vector<std::optional<RegionId>> regions_;                             // By mapping number.
-  tsl::robin_map<std::array<std::uint64_t, 3>, KnownPath, WordHash> paths_;  // Region, start, outcomes.
+  std::unique_ptr<Table> table_;
 };
 
 }  // namespace tracepipe::tpz

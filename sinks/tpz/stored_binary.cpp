@@ -38,6 +38,12 @@ void BinaryPool::start_chapter(bool new_stream) {
   if (files_ != nullptr) files_->release_unused();
 }
 
+void BinaryPool::set_recording(const Recording& recording) {
+  if (files_ == nullptr || recording_ == recording) return;
+  recording_ = recording;
+  files_->set_recording(recording);
+}
+
 std::shared_ptr<StoredBinary> BinaryPool::get(std::string_view entry, BinaryIdentity identity,
                                               Mapping mapping) {
   Shared& shared = binaries_[std::string(entry)];

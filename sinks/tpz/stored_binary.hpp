@@ -33,6 +33,8 @@ class BinaryPool {
   explicit BinaryPool(BinaryStore* files) : files_(files) {}
 
   void start_chapter(bool new_stream);
+  // Which files may stand for a binary depends on where it was recorded.
+  void set_recording(const Recording& recording);
 
   // `entry` spells the identity, and `mapping` is one of the binary's, with no binary yet.
   [[nodiscard]] std::shared_ptr<StoredBinary> get(std::string_view entry, BinaryIdentity identity,
@@ -46,6 +48,7 @@ class BinaryPool {
   };
 
   BinaryStore* files_;
+  std::optional<Recording> recording_;
   std::map<std::string, Shared> binaries_;
   std::uint64_t chapter_ = 0;
   std::size_t weight_ = 0;

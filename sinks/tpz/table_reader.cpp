@@ -75,6 +75,7 @@ void TableReader::read_recording(ColumnReader in) {
   recording.trace = static_cast<TraceKind>(std::min<std::uint64_t>(in.varint(), raw(TraceKind::other)));
   recording.cpus = in.at_most();
   for (const auto text : kRecordingTexts) recording.*text = in.text();
+  pool_.set_recording(recording);
   recording_ = std::move(recording);
 }
 
@@ -104,6 +105,7 @@ BinaryIdentity TableReader::read_identity(ColumnReader& in) {
 void TableReader::read_mapping(ColumnReader in) {
   Mapping mapping{
       .start = in.varint(), .length = in.varint(), .offset = in.varint(), .kernel = (in.varint() & 1U) != 0};
+  require(recording_.has_value(), "its chapter does not describe the recording");
   const std::uint32_t binary = in.at_most(binaries_.size());
   if (binary == binaries_.size()) {
     const std::string_view spelling = as_text(in.rest());
