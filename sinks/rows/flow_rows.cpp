@@ -2,52 +2,10 @@
 
 #include <utility>
 
+#include "sinks/rows/branch_class.hpp"
+
 namespace tracepipe {
 namespace {
-
-struct BranchClass {
-  std::uint32_t flags;
-  BranchType type;
-};
-
-BranchClass classify(const Block& block) {
-  using enum BranchKind;
-  const bool maybe = block.conditional;
-  const std::uint32_t jump_flags = flag::kBranch | (maybe ? flag::kConditional : 0);
-  switch (block.kind) {
-    case jump:
-      return {jump_flags, maybe ? BranchType::conditional : BranchType::unconditional};
-    case indirect_jump:
-      return {jump_flags, BranchType::indirect};
-    case call:
-      return {flag::kBranch | flag::kCall, maybe ? BranchType::conditional_call : BranchType::call};
-    case indirect_call:
-      return {flag::kBranch | flag::kCall, BranchType::indirect_call};
-    case function_return:
-      return {flag::kBranch | flag::kReturn,
-              maybe ? BranchType::conditional_return : BranchType::function_return};
-    case exception_return:
-      return {flag::kBranch | flag::kReturn | flag::kInterrupt, BranchType::exception_return};
-    case none:
-    case barrier:
-      break;
-  }
-  return {flag::kBranch, BranchType::unknown};
-}
-
-BranchClass classify_exception(const Run& run, bool aarch64) {
-  constexpr std::uint32_t kEntry = flag::kBranch | flag::kCall;
-  if (run.exception == ExceptionKind::system_call)
-    return {kEntry | flag::kSystemCall, BranchType::system_call};
-  if (run.exception == ExceptionKind::interrupt) {
-    return {kEntry | flag::kAsynchronous | flag::kInterrupt, BranchType::interrupt};
-  }
-  BranchType type = BranchType::unknown;
-  if (aarch64 && run.exception_number == 10) type = BranchType::alignment_fault;
-  if (aarch64 && run.exception_number == 11) type = BranchType::instruction_fault;
-  if (aarch64 && run.exception_number == 12) type = BranchType::data_fault;
-  return {kEntry | flag::kInterrupt, type};
-}
 
 std::uint64_t cpu_key(Cpu cpu) { return static_cast<std::uint32_t>(raw(cpu)); }
 
@@ -79,14 +37,14 @@ void FlowRows::consume(const Batch& batch, const Span& span) {
   for (const Gap& gap : span.of(batch.gaps)) {
     const Cpu cpu = batch[gap.origin].cpu;
     for (auto state = cpus_.begin(); state != cpus_.end(); ++state) {
-      if (cpu == kNoCpu || state->first == cpu_key(cpu)) state.value().remembered = 0;
+      if (cpu == kNoCpu || state->first == cpu_key(cpu)) state.value().history.clear();
     }
   }
 }
 
 void FlowRows::expand(const Batch& batch, const Span& span, std::uint32_t index) {
   const Run& run = batch.runs[index];
-  cpu_ = &cpus_[cpu_key(batch[run.origin].cpu)];
+  cpu_ = &cpus_.try_emplace(cpu_key(batch[run.origin].cpu), history_depth_).first.value();
   if (wanted_flags_ == 0 && history_depth_ == 0 && !stacks_ && run.instructions < period_ - cpu_->counted) {
     cpu_->counted += run.instructions;
     cpu_->cycles += run.cycles;
@@ -112,7 +70,7 @@ void FlowRows::begin_run(const Batch& batch, const Run& run, bool late) {
       .late = late, .origin = &batch[run.origin], .time = run.time, .exception_level = run.exception_level};
 
   const Spot start(batch, run.steps == 0 ? run.next : batch.start_of(batch.steps[run.first_step]));
-  if (run.begins || start.address != cpu_->expected || row_.origin->tid != cpu_->tid) cpu_->remembered = 0;
+  if (run.begins || start.address != cpu_->expected || row_.origin->tid != cpu_->tid) cpu_->history.clear();
   cpu_->tid = row_.origin->tid;
   cpu_->expected = run.exception == ExceptionKind::none ? run.next.address : run.handler.address;
   if (run.begins) branch(Spot(), start, flag::kBranch | flag::kTraceBegin, BranchType::unknown);
@@ -133,9 +91,9 @@ void FlowRows::expand_stretch(const Step& step, const Stretch& stretch) {
   const bool last_step = &step == &batch_->steps_of(*run_).back();
   unsigned left = flow[step.path].blocks - unsigned{stretch.first_block};  // Of the path's blocks.
   const bool follows_branches = wanted_flags_ != 0 || history_depth_ != 0;
-  if (!follows_branches && stretch.instructions < period_ - cpu_->counted) {
+  if (wanted_flags_ == 0 && !last_step && stretch.instructions < period_ - cpu_->counted) {
     cpu_->counted += stretch.instructions;
-    if (last_step && left == stretch.blocks) cpu_->cycles += run_->cycles;
+    if (history_depth_ != 0) cpu_->history.add(*batch_, step, stretch);
     return;
   }
   const MappingPtr& mapping = batch_->mappings[raw(step.mapping)];
@@ -201,14 +159,8 @@ void FlowRows::branch(Spot from, Spot to, std::uint32_t flags, BranchType type) 
     row_.type = type;
     emit(RowKind::branch, from);
   }
-  if (history_depth_ == 0 || (flags & (flag::kTraceBegin | flag::kTraceEnd)) != 0) return;
-  if (cpu_->history.empty()) cpu_->history.resize(history_depth_);
-  if (++cpu_->newest == history_depth_) cpu_->newest = 0;
-  if (cpu_->remembered < history_depth_) ++cpu_->remembered;
-  PastBranch& entry = cpu_->history[cpu_->newest];
-  entry.from.hold(from);
-  entry.to.hold(to);
-  entry.type = type;
+  if (history_depth_ != 0 && (flags & (flag::kTraceBegin | flag::kTraceEnd)) == 0)
+    cpu_->history.add(from, to, type);
 }
 
 void FlowRows::emit(RowKind kind, Spot ip) {
@@ -230,12 +182,7 @@ void FlowRows::emit(RowKind kind, Spot ip) {
     row_.callchain = callchain_;
   }
   if (history_depth_ != 0) {
-    branches_.clear();
-    for (std::size_t at = cpu_->newest; branches_.size() < cpu_->remembered;
-         at = (at == 0 ? history_depth_ : at) - 1) {
-      const PastBranch& entry = cpu_->history[at];
-      branches_.push_back({entry.from.spot(), entry.to.spot(), raw(entry.type)});
-    }
+    cpu_->history.list(branches_);
     row_.branches = branches_;
   }
   taker_.put(row_);

@@ -7,7 +7,7 @@
 #include "decode/hash.hpp"
 #include "sinks/call_stacks.hpp"
 #include "sinks/itrace.hpp"
-#include "sinks/rows/row.hpp"
+#include "sinks/rows/branch_history.hpp"
 
 namespace tracepipe {
 
@@ -20,19 +20,12 @@ class FlowRows : private CallStacks::Listener {
   void consume(const Batch& batch, const Span& span);
 
  private:
-  struct PastBranch {
-    HeldSpot from;
-    HeldSpot to;
-    BranchType type = BranchType::unknown;
-  };
-
   struct CpuState {
+    explicit CpuState(std::size_t history_depth) : history(history_depth) {}
+
     std::uint64_t counted = 0;  // Instructions since the last sample.
     std::uint64_t cycles = 0;   // Not yet given to a row.
-    // The last branches of one thread's unbroken flow, in a ring.
-    std::vector<PastBranch> history;
-    std::size_t newest = 0;
-    std::size_t remembered = 0;
+    BranchHistory history;      // Of one thread's unbroken flow.
     Tid tid = kNoTid;
     Address expected = 0;
   };

@@ -123,6 +123,38 @@ TEST_CASE("call stacks are what ran, through tail calls, system calls and longjm
   check_same(chains({view[0], view[1], dir / "stripped"}, input), expected);
 }
 
+TEST_CASE("branch stacks are the branches that ran since the last system call") {
+  SKIP_UNLESS(can_make_ground_truth(), kGroundTruthTools);
+  const GroundTruth& truth = ground_truth();
+  Strings expected;
+  Strings history;
+  for (std::size_t index = 0; index < truth.executed.size(); ++index) {
+    if ((index + 1) % 97 == 0) {
+      std::string& stack = expected.emplace_back();
+      for (std::size_t age = 1; age <= 16 && age <= history.size(); ++age)
+        stack += history[history.size() - age];
+    }
+    const GroundTruth::Instruction& instruction = truth.executed[index];
+    const auto kind = instruction.transfer();
+    if (instruction.is_system_call()) history.clear();
+    if (!kind || kind == synth::Transfer::barrier) continue;
+    const std::uint64_t next = truth.executed.at(index + 1).address;
+    if (kind != synth::Transfer::conditional || next != instruction.address + 4) {
+      history.push_back(hex(instruction.address) + ">" + hex(next) + " ");
+    }
+  }
+
+  const std::string view = GENERATE("--itrace=i97il16", "--itrace=i97il16g");
+  const Command command = tracepipe({view, "--symfs", truth.symfs, "-o", "csv:-", "-F", "brstack"});
+  Strings got;
+  for (const std::string& stack : Csv(output_of(command, truth.stream().pipe())).column("brstack")) {
+    got.emplace_back();
+    for (const std::string& entry : words_of(stack))
+      got.back() += split(entry, '/')[0] + ">" + split(entry, '/')[1] + " ";
+  }
+  check_same(got, expected);
+}
+
 TEST_CASE("--last gives the final branches that ran, up to the system call that exits") {
   SKIP_UNLESS(can_make_ground_truth(), kGroundTruthTools);
   const GroundTruth& truth = ground_truth();
