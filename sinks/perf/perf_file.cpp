@@ -22,12 +22,12 @@ constexpr std::uint64_t kDataStart = kAttrsStart + (kAttrEntrySize * PerfFile::k
 enum FeatureNumber : std::uint8_t { host = 3, kernel_release = 4, architecture = 6, event_names = 12 };
 
 void put_attr(Packer& out, const EventType& event) {
-  constexpr std::uint64_t kCommonFields = 0x1'0187;  // IDENTIFIER, IP, TID, TIME, CPU, PERIOD.
+  constexpr std::uint64_t kCommonFields = 0x1'0107;  // IDENTIFIER, IP, TID, TIME, PERIOD.
   constexpr std::uint64_t kSampleIdAll = 1U << 18U;
   constexpr std::uint64_t kAnyBranchWithType = (1U << 3U) | (1U << 16U);
   // perf prints hardware event 4 with a period of 1 as "from => to".
   std::uint64_t config = event.name == "instructions" ? 1 : 0;
-  if (event.name == "branches" && event.fields % kCallchain == kAddress) config = 4;
+  if (event.name == "branches" && (event.fields & kAddress) != 0) config = 4;
   const std::size_t start = out.size();
   out.u32(0).u32(kAttrSize).u64(config).u64(1).u64(kCommonFields | event.fields).u64(0).u64(kSampleIdAll);
   out.zeros(24).u64((event.fields & kBranchStack) != 0 ? kAnyBranchWithType : 0);

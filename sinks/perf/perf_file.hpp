@@ -13,6 +13,7 @@ namespace tracepipe::perf_export {
 // Bits of an attr's sample_type.
 inline constexpr std::uint64_t kAddress = 1U << 3U;
 inline constexpr std::uint64_t kCallchain = 1U << 5U;
+inline constexpr std::uint64_t kCpu = 1U << 7U;
 inline constexpr std::uint64_t kBranchStack = 1U << 11U;
 inline constexpr std::uint64_t kWeight = 1U << 14U;
 inline constexpr std::uint64_t kDataSource = 1U << 15U;
@@ -29,7 +30,7 @@ enum class RecordType : std::uint8_t {
   feature = 80,
 };
 
-// Every event's samples have an id, an IP, a thread, a time, a CPU and a period.
+// Every event's samples have an id, an IP, a thread, a time and a period.
 struct EventType {
   std::string name;
   std::uint64_t fields = 0;  // The others.

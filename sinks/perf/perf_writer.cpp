@@ -66,6 +66,7 @@ class PerfWriter final : public RowWriter {
   void put(const SampleRow& row) override {
     if (row.kind == RowKind::gap) return;
     const KnownEvent& event = event_for(row);
+    if (samples_ == 0) announce_no_kernel();
     if (!row.repeats) announce_thread(*row.origin);
     const auto announce = [&](Spot spot) { announce_mapping(*row.origin, spot.mapping()); };
     announce(row.ip);
@@ -121,7 +122,7 @@ class PerfWriter final : public RowWriter {
 
   // An attr cannot change, so an event whose samples turn out to have more fields gets another.
   const KnownEvent& event_for(const SampleRow& row) {
-    const std::uint64_t fields = fields_of(row);
+    const std::uint64_t fields = fields_of(row) | (row.origin->cpu == kNoCpu ? 0 : kCpu);
     auto event =
         std::ranges::find_if(events_, [&](const KnownEvent& known) { return known.type.name == row.event; });
     if (event == events_.end())
@@ -139,7 +140,7 @@ class PerfWriter final : public RowWriter {
     return file_->begin_record(type, misc);
   }
   void end_side_band(Packer& body) {
-    constexpr std::size_t kTrailerSize = 32;
+    constexpr std::size_t kTrailerSize = 32;  // Without a CPU, perf takes the spare zeros for padding.
     body.zeros(kTrailerSize);
     file_->end_record();
   }
@@ -159,6 +160,12 @@ class PerfWriter final : public RowWriter {
     if (origin.comm.empty()) return;
     end_side_band(
         begin_side_band(RecordType::comm, 0).put(pid).put(tid).text(origin.comm.substr(0, kLongestName)));
+  }
+
+  // Without any kernel mapping, perf report warns of kptr_restrict. This one holds no code.
+  void announce_no_kernel() {
+    const auto kernel = std::make_shared<Binary>(BinaryIdentity{.path = "[kernel.kallsyms]"});
+    put_mapping({.tid = Tid{0}}, {.start = ~Address{1}, .length = 1, .binary = kernel, .kernel = true});
   }
 
   void announce_mapping(const Origin& origin, const Mapping* mapping) {
@@ -215,7 +222,8 @@ class PerfWriter final : public RowWriter {
         .put(raw(row.origin->tid))
         .u64(row.time.count());
     if (has(kAddress)) out.u64(row.address ? row.address->address : 0);
-    out.put(raw(row.origin->cpu)).u32(0).u64(row.period);
+    if (has(kCpu)) out.put(raw(row.origin->cpu)).u32(0);
+    out.u64(row.period);
     if (has(kCallchain)) put_callchain(out, row.callchain);
     if (has(kBranchStack)) {
       const auto branches = row.branches.first(std::min(row.branches.size(), kMostBranches));

@@ -4,6 +4,9 @@
 #include "tests/support/ground_truth.hpp"
 #include "tests/support/skip.hpp"
 #include "tests/support/text.hpp"
+#include "tests/synth/a64.hpp"
+#include "tests/synth/elf_image.hpp"
+#include "tests/synth/recordings.hpp"
 
 using namespace support;
 
@@ -167,6 +170,27 @@ TEST_CASE("--last gives the final branches that ran, up to the system call that 
   expected.erase(expected.begin(), expected.end() - 10);
   const Command command = tracepipe({"script", "--last", "10", "-F", "ip,addr", "--symfs", truth.symfs});
   CHECK(with_single_spaces(output_of(command, truth.stream().pipe())) == expected);
+}
+
+TEST_CASE("--last shows who called through a bad pointer") {
+  const std::uint64_t pointer = GENERATE(0U, 0x4141'4140U);
+  synth::ElfImage image;
+  const std::uint64_t start = image.function("careless", {synth::a64::kNop, synth::a64::kBlr});
+  const TempDir dir;
+  dir.write("app", image.bytes());
+  synth::EtmTracer tracer;
+  tracer.start(start, 100).timestamp(100);
+  tracer.branch({.from = start + 4, .to = pointer, .kind = synth::Transfer::indirect_call});
+  tracer.exception(synth::EtmException::instruction_fault, pointer).timestamp(200);
+  synth::PerfStream stream = synth::etm_stream();
+  stream.mmap({.time = 1}, image.mapping("/app"))
+      .fragment({.time = 300}, tracer.take(), synth::aux_flag::kRaw);
+
+  const Command command =
+      tracepipe({"--last", "2", "--symfs", dir.path(), "-o", "csv:-", "-F", "flag_names,sym,ip,addr"});
+  CHECK(Csv(output_of(command, stream.round().pipe())).rows ==
+        std::vector<Strings>{{"call", "careless", hex(start + 4), hex(pointer)},
+                             {"tr end  int", "", hex(pointer), "0x0"}});
 }
 
 TEST_CASE("perf script prints an export as tracepipe script prints the recording") {

@@ -153,6 +153,21 @@ TEST_CASE("perf sees each sample under the mapping and the name of its own time"
                           "reused 8/8 100100 (/lib/libx.so) app 7/7 108 (/bin/app)"));
 }
 
+TEST_CASE("perf names kernel code by kallsyms") {
+  SKIP_WITHOUT_TOOL("perf");
+  Machine machine;
+  machine.sample(Time{1000}, 0x104);
+  machine.sample(Time{2000}, kKernel + 0x204);
+  const support::TempDir dir;
+  dir.write("out", output_of(machine, {.format = "perf"}));
+  // As after another boot, the kernel lies elsewhere.
+  dir.write("kallsyms", "ffff000080000000 T _text\nffff000080000200 T service\nffff000080000300 T other\n");
+  const support::Result result =
+      support::run({"perf", "script", "-i", dir / "out", "--kallsyms", dir / "kallsyms", "-F", "ip,sym,dso"});
+  CHECK(support::words_of(result.out) ==
+        support::words_of("104 [unknown] (/bin/app) ffff000000000204 service ([kernel.kallsyms])"));
+}
+
 TEST_CASE("Python and sqlite3 read names with commas, quotes, line breaks and invalid UTF-8") {
   SKIP_WITHOUT_TOOL("python3");
   SKIP_WITHOUT_TOOL("sqlite3");
