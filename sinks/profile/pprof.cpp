@@ -235,10 +235,10 @@ class Encoder {
       const Module& module = profile_.modules[index];
       const bool program = !module.kernel && !module.path.starts_with('[') &&
                            file_name_of(module.path).find(".so") == std::string_view::npos;
-      return std::pair(program, modules_[index].weight);
+      return std::tuple(program, modules_[index].weight, std::string_view(module.path));
     };
-    std::stable_sort(order.begin(), order.end(),
-                     [&](std::size_t left, std::size_t right) { return rank(left) > rank(right); });
+    std::sort(order.begin(), order.end(),
+              [&](std::size_t left, std::size_t right) { return rank(left) > rank(right); });
 
     constexpr std::uint64_t kSpacing = std::uint64_t{1} << 32U;
     Address base = kSpacing;

@@ -74,8 +74,8 @@ FunctionId ProfileBuilder::function(ModuleId module, FileOffset start, std::stri
 }
 
 SourceFileId ProfileBuilder::source_file(std::string_view path) {
-  const std::string key(path);
-  return SourceFileId{position_of(index_.source_files, key, profile_.source_files, [&] { return key; })};
+  return SourceFileId{position_of(index_.source_files, std::string(path), profile_.source_files,
+                                  [&] { return std::string(path); })};
 }
 
 SiteId ProfileBuilder::site(Site site) {

@@ -227,8 +227,9 @@ std::vector<MeasureColumn> measure_columns(const Profile& profile, const Event& 
 
 std::vector<SparseCounts::Entry> by_count(const SparseCounts& counts) {
   std::vector<SparseCounts::Entry> entries = counts.entries();
-  std::stable_sort(entries.begin(), entries.end(),
-                   [](const auto& left, const auto& right) { return left.count > right.count; });
+  std::sort(entries.begin(), entries.end(), [](const auto& left, const auto& right) {
+    return left.count != right.count ? left.count > right.count : left.key < right.key;
+  });
   return entries;
 }
 
