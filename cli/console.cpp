@@ -73,7 +73,7 @@ std::string Console::line_for(const Status& status) {
 
 void Console::flush(const Status& status) {
   show_warnings(status);
-  if (!status_line_) return;
+  if (!status_line_ || status.input_ended) return erase_line();
   to_stderr(std::string(kEraseLine) + line_for(status).substr(0, terminal_width() - 1));
   line_shown_ = true;
 }

@@ -126,9 +126,16 @@ bool OutputSet::all_closed() const {
 Status OutputSet::finish() {
   status_.input_ended = true;
   status_.lag = {};
-  for (Output& output : outputs_) {
-    if (!recordings_.empty()) guarded(output, [&](Sink& sink) { sink.finish(full_status()); });
-  }
+  const auto each = [&](bool observers, void (Sink::*call)(const Status&)) {
+    for (Output& output : outputs_) {
+      if (recordings_.empty() || (output.role == Role::observer) != observers) continue;
+      guarded(output, [&](Sink& sink) { (sink.*call)(full_status()); });
+    }
+  };
+  // Observers hear of the end first, and finish last so as to show what the others warn of as they finish.
+  each(true, &Sink::flush);
+  each(false, &Sink::finish);
+  each(true, &Sink::finish);
   Status status = full_status();
   outputs_.clear();
   return status;
