@@ -25,11 +25,12 @@ Error empty_export_error(std::string_view format, std::string_view path, const C
                  "Widen --pid, --tid, --cpu, --comm, --dso or --time, or shorten the --itrace period."});
   all.insert(all.end(), stages.begin(), stages.end());
 
-  std::string message = fmt::format("the {} output {} would be empty:", format, printable(path));
+  std::string counts;
+  std::string message = fmt::format("the {} output {} would be empty", format, printable(path));
   for (const ExportStage& stage : all) {
-    message += fmt::format("\n  {:>13} {}", format_count(stage.count), stage.what);
+    counts += fmt::format("{}{} {}", counts.empty() ? "" : ", ", format_count(stage.count), stage.what);
     if (stage.count != 0) continue;
-    message += fmt::format("  <- the count fell to zero here\n{}", stage.advice);
+    message += fmt::format(": the count fell to zero at \"{}\" ({}). {}", stage.what, counts, stage.advice);
     break;
   }
   return {undecodable ? ExitStatus::damaged_input : ExitStatus::system_failed, message};

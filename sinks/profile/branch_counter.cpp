@@ -84,7 +84,7 @@ BranchCounter::Plans& BranchCounter::plans_for(const std::shared_ptr<const FlowT
   return plans_.emplace_back(Plans{.serial = flow->serial(), .flow = flow});
 }
 
-const BranchCounter::PathPlan& BranchCounter::plan_of(Plans& plans, const Batch& batch, const Step& step) {
+BranchCounter::PathPlan& BranchCounter::plan_of(Plans& plans, const Batch& batch, const Step& step) {
   if (raw(step.path) >= plans.paths.size()) plans.paths.resize(std::size_t{raw(step.path)} + 1);
   PathPlan& plan = plans.paths[raw(step.path)];
   if (plan.known) return plan;
@@ -118,6 +118,32 @@ const BranchCounter::PathPlan& BranchCounter::plan_of(Plans& plans, const Batch&
   return plan;
 }
 
+void BranchCounter::count_inside(const Plans& plans, PathPlan& plan, OpenRange& open) {
+  BranchCounts& build = *plan.build;
+  if (open.build == nullptr) open.first = plan.start;
+  if (plan.any_taken) {
+    if (plan.last_range == kNoPosition || build.ranges[plan.last_range].first != open.first ||
+        build.ranges[plan.last_range].after_return != open.after_return) {
+      plan.last_range = build.range(open.first, plan.first_taken, open.after_return);
+    }
+    ++build.ranges[plan.last_range].count;
+    const std::uint32_t* position = plans.positions.data() + plan.first_position;
+    for (unsigned left = plan.edges; left != 0; --left) ++build.edges[*position++].count;
+    for (unsigned left = plan.ranges; left != 0; --left) ++build.ranges[*position++].count;
+    open = {.first = plan.tail_start};
+  }
+  open.build = &build;
+  open.last = plan.last;
+  open.next = plan.end;
+}
+
+void BranchCounter::count_exit(PathPlan& plan, FileOffset to) {
+  BranchCounts& build = *plan.build;
+  if (plan.last_edge == kNoPosition || build.edges[plan.last_edge].to != to)
+    plan.last_edge = build.edge(plan.last, to);
+  ++build.edges[plan.last_edge].count;
+}
+
 void BranchCounter::follow(const Batch& batch, const Run& run, OpenRange& open) {
   branches_seen_ += run.branches;
   const Tid tid = batch[run.origin].tid;
@@ -125,29 +151,29 @@ void BranchCounter::follow(const Batch& batch, const Run& run, OpenRange& open) 
   const std::span<const Step> steps = batch.steps_of(run);
   Plans* plans = steps.empty() ? nullptr : &plans_for(batch.flow);
 
-  for (std::size_t index = 0; index < steps.size(); ++index) {
-    const PathPlan& plan = plan_of(*plans, batch, steps[index]);
-    if (open.build != nullptr && (open.build != plan.build || open.next != plan.start)) close(open);
-    if (plan.build != nullptr) {
-      if (open.build == nullptr) open.first = plan.start;
-      if (plan.any_taken) {
-        plan.build->count_range(open.first, plan.first_taken, open.after_return);
-        const std::uint32_t* position = plans->positions.data() + plan.first_position;
-        for (unsigned left = plan.edges; left != 0; --left) ++plan.build->edges[*position++].count;
-        for (unsigned left = plan.ranges; left != 0; --left) ++plan.build->ranges[*position++].count;
-        open = {.first = plan.tail_start};
+  // The path before, if it ended in an edge.
+  const Step* leaving = nullptr;
+  const auto source_of = [&](const Step& step) {
+    return Location{batch[step.mapping]->address_of(plans->paths[raw(step.path)].last), step.mapping};
+  };
+  for (const Step& step : steps) {
+    PathPlan& plan = plan_of(*plans, batch, step);
+    if (leaving != nullptr) {
+      PathPlan& before = plans->paths[raw(leaving->path)];
+      if (before.build != plan.build) {
+        count_edge(batch, source_of(*leaving), batch.start_of(step), false);
+      } else if (plan.build != nullptr) {
+        count_exit(before, plan.start);
       }
-      open.build = plan.build;
-      open.last = plan.last;
-      open.next = plan.end;
+      leaving = nullptr;
     }
+    if (open.build != nullptr && (open.build != plan.build || open.next != plan.start)) close(open);
+    if (plan.build != nullptr) count_inside(*plans, plan, open);
     if (plan.leaves_by == BranchKind::none) continue;
     open = {.after_return = plan.leaves_by == BranchKind::function_return};
-    if (plan.leaves_by == BranchKind::exception_return) continue;
-    const MappingIndex mapping = steps[index].mapping;
-    count_edge(batch, {batch[mapping]->address_of(plan.last), mapping},
-               index + 1 == steps.size() ? run.next : batch.start_of(steps[index + 1]), false);
+    if (plan.leaves_by != BranchKind::exception_return) leaving = &step;
   }
+  if (leaving != nullptr) count_edge(batch, source_of(*leaving), run.next, false);
   if (run.ends || run.exception != ExceptionKind::none) close(open);
   open.tid = tid;
 }

@@ -29,6 +29,8 @@ class BranchCounter {
   [[nodiscard]] const std::string& other_build_id() const { return other_build_id_; }
 
  private:
+  static constexpr std::uint32_t kNoPosition = ~std::uint32_t{0};
+
   // Where a CPU is in a range that no taken branch has ended yet.
   struct OpenRange {
     BranchCounts* build = nullptr;  // Null if there is none.
@@ -54,6 +56,9 @@ class BranchCounter {
     std::uint32_t first_position = 0;
     std::uint8_t edges = 0;
     std::uint8_t ranges = 0;
+    // The range that it last ended and the edge by which it last left: mostly the next ones too.
+    std::uint32_t last_range = kNoPosition;
+    std::uint32_t last_edge = kNoPosition;
   };
 
   struct Plans {
@@ -66,9 +71,11 @@ class BranchCounter {
   [[nodiscard]] BranchCounts* build_of(const Mapping* mapping);
   [[nodiscard]] BranchCounts* find_build(const BinaryIdentity& binary);
   [[nodiscard]] Plans& plans_for(const std::shared_ptr<const FlowTable>& flow);
-  [[nodiscard]] const PathPlan& plan_of(Plans& plans, const Batch& batch, const Step& step);
+  [[nodiscard]] PathPlan& plan_of(Plans& plans, const Batch& batch, const Step& step);
 
   static void close(OpenRange& open);
+  static void count_inside(const Plans& plans, PathPlan& plan, OpenRange& open);
+  static void count_exit(PathPlan& plan, FileOffset to);
   void follow(const Batch& batch, const Run& run, OpenRange& open);
   void count_edge(const Batch& batch, Location from, Location to, bool mispredicted);
   void count_range(const Batch& batch, Location first, Location last, bool after_return);

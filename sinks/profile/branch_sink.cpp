@@ -78,7 +78,7 @@ class BranchSink final : public Sink {
         printable(choice().text()), best.size());
     for (const BranchCounts* build : best) {
       message += fmt::format(
-          "\n  {}  {}", build->binary.build_id.empty() ? "(no build id)" : printable(build->binary.build_id),
+          " {} ({})", build->binary.build_id.empty() ? "(no build id)" : printable(build->binary.build_id),
           printable(build->binary.path));
     }
     throw Error(ExitStatus::bad_usage, message);
@@ -93,7 +93,7 @@ class BranchSink final : public Sink {
     std::string advice =
         "--binary takes a path, a file name or a build id; ETM needs that file too (see --symfs).";
     if (!counter_.other_paths().empty()) advice += " Branches were seen in:";
-    for (const std::string& path : counter_.other_paths()) advice += "\n  " + printable(path);
+    for (const std::string& path : counter_.other_paths()) advice += ' ' + printable(path);
     return advice;
   }
 

@@ -216,6 +216,8 @@ class EventReport {
     const Profile by_line = regrouped(profile_, {.code = CodeKey::none, .data = data});
     ReportOptions options = options_;
     options.keys = {data == DataKey::cache_line ? SortKey::cacheline : SortKey::phys_cacheline};
+    // A thread that moves between CPUs also writes its stack from each, but seldom misses on it.
+    options.order = options_.order.value_or(Measure::l1d_misses);
     const EventReport report(by_line, by_line.rows.front().key.event, options);
     std::vector<Sum> shared;
     for (const Sum& row : report.rows_) {

@@ -13,10 +13,7 @@ class StackCounter final : public FlowCounter, private CallStacks::Listener {
 
   void begin() override { stacks_.clear(); }
 
-  void consume(const Batch& batch, const Span& span) override {
-    stacks_.consume(batch, span);
-    if (tallies_.size() >= kMostTallies) expand_tallies();
-  }
+  void consume(const Batch& batch, const Span& span) override { stacks_.consume(batch, span); }
 
   void settle() override {
     expand_tallies();
@@ -27,16 +24,22 @@ class StackCounter final : public FlowCounter, private CallStacks::Listener {
 
  private:
   static constexpr std::size_t kMostTallies = std::size_t{1} << 17U;
+  static constexpr std::uint64_t kMostSteps = std::uint64_t{1} << 30U;  // Keeps 32-bit counts from wrapping.
   static constexpr std::size_t kRecent = 16384;
+
+  // What every visit touches; the rest is in a Tally.
+  struct Visits {
+    std::array<std::uint32_t, 3> counts{};  // By Arrival: plain, by_call, by_jump.
+    std::uint32_t tally = 0;
+    Arrival leads_to = Arrival::plain;
+  };
 
   struct Tally {
     BlockCounter* table;
     const Mapping* mapping;
     PathId path;
-    Arrival leads_to;
     Stretch stretch;
     Scope scope;
-    std::array<std::uint64_t, 3> visits{};  // By Arrival: plain, by_call, by_jump.
   };
 
   struct RecentFrame {
@@ -46,6 +49,8 @@ class StackCounter final : public FlowCounter, private CallStacks::Listener {
 
   void entered(const CallStack& /*stack*/, const Batch& batch, const Run& run) override {
     if (run.steps == 0) return;
+    if (tallies_.size() >= kMostTallies || steps_ >= kMostSteps) expand_tallies();
+    steps_ += run.steps;
     if (table_ == nullptr || &table_->flow() != batch.flow.get()) use(batch.flow);
     batch_ = &batch;
     run_ = &run;
@@ -55,37 +60,38 @@ class StackCounter final : public FlowCounter, private CallStacks::Listener {
 
   void ran(const CallStack& stack, const Step& step, const Stretch& stretch) override {
     const Scope scope{context_, id_of(stack.frames())};
-    const auto [entry, added] =
-        index_.try_emplace({word_of(scope.context, scope.callers), word_of(stretch.first_block, step.path),
-                            table_->flow().serial()},
-                           static_cast<std::uint32_t>(tallies_.size()));
-    if (added) add_tally(scope, step, stretch);
-    Tally& tally = tallies_[entry->second];
-    ++tally.visits[raw(arrival_)];
-    arrival_ = tally.leads_to;
+    const auto [entry, added] = visits_.try_emplace(
+        {word_of(scope.context, scope.callers),
+         word_of((table_index_ * (Path::kMostBlocks + 1)) + stretch.first_block, step.path)});
+    Visits& visits = entry.value();
+    if (added) visits = add_tally(scope, step, stretch);
+    ++visits.counts[raw(arrival_)];
+    arrival_ = visits.leads_to;
     if (arrival_ == Arrival::plain) return;
 
     // Only the last stretch of a path can lead to a place that its block does not give.
+    const Mapping& mapping = *(*batch_)[step.mapping];
     const bool ends_run = &step == &batch_->steps_of(*run_).back();
     if (arrival_ == Arrival::by_unknown_jump) {
-      arrival_ = arrival_from(*tally.mapping, stretch.last, *batch_,
+      arrival_ = arrival_from(mapping, stretch.last, *batch_,
                               ends_run ? run_->next : batch_->start_of(*std::next(&step)));
     }
     if (!ends_run) return;
     const StackId callers =
         arrival_ == Arrival::by_call
-            ? parts_.calls.pushed(scope.callers, parts_.sites.site_at(*tally.mapping, stretch.last))
+            ? parts_.calls.pushed(scope.callers, parts_.sites.site_at(mapping, stretch.last))
             : scope.callers;
     count_arrival(parts_, {context_, callers}, arrival_, *batch_, run_->next);
   }
 
-  void add_tally(Scope scope, const Step& step, const Stretch& stretch) {
+  Visits add_tally(Scope scope, const Step& step, const Stretch& stretch) {
     const Mapping& mapping = table_->hold(batch_->mappings[raw(step.mapping)]);
     const Path& path = table_->flow()[step.path];
     const Arrival leads_to = stretch.first_block + stretch.blocks == path.blocks
                                  ? arrival_after(mapping, table_->flow()[path.last], path.ends_taken())
                                  : Arrival::plain;
-    tallies_.push_back({table_, &mapping, step.path, leads_to, stretch, scope});
+    tallies_.push_back({table_, &mapping, step.path, stretch, scope});
+    return {.tally = static_cast<std::uint32_t>(tallies_.size() - 1), .leads_to = leads_to};
   }
 
   void use(const std::shared_ptr<const FlowTable>& flow) {
@@ -93,10 +99,12 @@ class StackCounter final : public FlowCounter, private CallStacks::Listener {
                                     [&](const auto& table) { return &table->flow() == flow.get(); });
     if (known != tables_.end()) {
       table_ = known->get();
+      table_index_ = static_cast<std::size_t>(known - tables_.begin());
       return;
     }
     expand_tallies();
     std::erase_if(tables_, [](const auto& table) { return table->is_last_user(); });
+    table_index_ = tables_.size();
     table_ = tables_.emplace_back(std::make_unique<BlockCounter>(parts_, flow)).get();
   }
 
@@ -127,9 +135,10 @@ class StackCounter final : public FlowCounter, private CallStacks::Listener {
   }
 
   void expand_tallies() {
-    for (const Tally& tally : tallies_) {
-      const auto [plain, by_call, by_jump] = tally.visits;
-      const std::uint64_t runs = plain + by_call + by_jump;
+    for (const auto& [key, visits] : visits_) {
+      const Tally& tally = tallies_[visits.tally];
+      const auto [plain, by_call, by_jump] = visits.counts;
+      const std::uint64_t runs = std::uint64_t{plain} + by_call + by_jump;
       tally.table->count_arrivals(tally.scope, *tally.mapping, tally.stretch.first, by_call, by_jump);
       for_each_block(tally.table->flow(), tally.path, tally.stretch,
                      [&](BlockId id, const Block&, bool taken) {
@@ -137,18 +146,21 @@ class StackCounter final : public FlowCounter, private CallStacks::Listener {
                      });
     }
     tallies_.clear();
-    index_.clear();
+    visits_.clear();
+    steps_ = 0;
   }
 
   ProfileParts parts_;
   CallStacks stacks_;
   std::vector<std::unique_ptr<BlockCounter>> tables_;
   std::vector<Tally> tallies_;
-  WordMap<3, std::uint32_t> index_;
+  WordMap<2, Visits> visits_;  // By scope and stretch.
+  std::uint64_t steps_ = 0;
   std::vector<RecentFrame> recent_{kRecent};
 
   // Of the run that is being followed.
   BlockCounter* table_ = nullptr;
+  std::size_t table_index_ = 0;
   const Batch* batch_ = nullptr;
   const Run* run_ = nullptr;
   ContextId context_{};

@@ -280,7 +280,7 @@ TEST_CASE_METHOD(Fixture, "no range or edge crosses a half entry", "[fdo]") {
 TEST_CASE_METHOD(Fixture, "a filtered branch stack gives edges and no ranges", "[fdo]") {
   sample(Time{1}, 0x400100, {}, {entry(0x400204, 0x400118, kReturn), entry(0x400114, 0x400200, kCall)});
   SECTION("bolt") { CHECK(output("bolt") == "B 210114 210200 1 0\nB 210204 210118 1 0\n"); }
-  SECTION("autofdo") { CHECK(contains(failure("autofdo"), "0 ranges  <- the count fell to zero here")); }
+  SECTION("autofdo") { CHECK(contains(failure("autofdo"), "zero at \"ranges\"")); }
 }
 
 TEST_CASE_METHOD(Fixture, "an SPE branch that was not taken is no edge", "[fdo]") {
@@ -299,8 +299,8 @@ TEST_CASE_METHOD(Fixture, "two builds never share a profile", "[fdo]") {
 
   SECTION("by name") {
     const std::string message = failure("profgen");
-    CHECK(contains(message, "1234567890abcdef  /bin/app"));
-    CHECK(contains(message, "99999999aaaaaaaa  /bin/app"));
+    CHECK(contains(message, "1234567890abcdef (/bin/app)"));
+    CHECK(contains(message, "99999999aaaaaaaa (/bin/app)"));
   }
   SECTION("by the start of a build id") {
     options.binary = "99999999AA";
@@ -311,21 +311,21 @@ TEST_CASE_METHOD(Fixture, "two builds never share a profile", "[fdo]") {
 TEST_CASE_METHOD(Fixture, "an export that would be empty says where the count fell to zero", "[fdo]") {
   SECTION("no samples") {
     const std::string format = GENERATE("pprof", "folded", "autofdo", "profgen", "bolt");
-    CHECK(contains(failure(format), "0 samples decoded  <-"));
+    CHECK(contains(failure(format), "zero at \"samples decoded\""));
   }
   SECTION("all filtered out") {
     status.counters.samples = 9;
-    CHECK(contains(failure("pprof"), "0 samples after the filters  <-"));
+    CHECK(contains(failure("pprof"), "zero at \"samples after the filters\""));
   }
   SECTION("no branches") {
     sample(Time{1}, 0x400100);
-    CHECK(contains(failure("bolt"), "0 branches  <-"));
+    CHECK(contains(failure("bolt"), "zero at \"branches\""));
   }
   SECTION("another binary") {
     run_main();
     options.binary = "server";
     const std::string message = failure("bolt");
-    CHECK(contains(message, "0 edges and ranges in server  <-"));
+    CHECK(contains(message, "zero at \"edges and ranges in server\""));
     CHECK(contains(message, "/bin/app"));
   }
 }
