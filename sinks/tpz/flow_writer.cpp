@@ -83,7 +83,7 @@ std::size_t FlowWriter::write_steps(const Batch& batch, std::span<const Step> st
 }
 
 // The hot loop. Stops at the first step that is not quick, or is in another mapping.
-const Step* FlowWriter::write_quick_steps(std::span<const Step> steps, std::span<const KnownPath> paths,
+[[gnu::flatten]] const Step* FlowWriter::write_quick_steps(std::span<const Step> steps, std::span<const KnownPath> paths,
                                           FlowPosition& position) {
   constexpr std::size_t kMostAtOnce = 1024;
   const Step* step = steps.data();
