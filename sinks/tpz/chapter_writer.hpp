@@ -22,6 +22,7 @@ class ChapterWriter {
   [[nodiscard]] bool frame_is_full() const { return full_; }
   [[nodiscard]] bool frame_has_items() const { return !times_.empty(); }
   [[nodiscard]] bool tables_are_full() const;
+  [[nodiscard]] std::size_t paths_learned() const { return flow_.paths_learned(); }
   // True if an item was so large that readers would refuse the frame. No real trace comes near.
   [[nodiscard]] bool breaks_limits() const;
 

@@ -83,8 +83,9 @@ std::size_t FlowWriter::write_steps(const Batch& batch, std::span<const Step> st
 }
 
 // The hot loop. Stops at the first step that is not quick, or is in another mapping.
-[[gnu::flatten]] const Step* FlowWriter::write_quick_steps(std::span<const Step> steps, std::span<const KnownPath> paths,
-                                          FlowPosition& position) {
+[[gnu::flatten]] const Step* FlowWriter::write_quick_steps(std::span<const Step> steps,
+                                                           std::span<const KnownPath> paths,
+                                                           FlowPosition& position) {
   constexpr std::size_t kMostAtOnce = 1024;
   const Step* step = steps.data();
   const Step* const end = step + std::min(steps.size(), kMostAtOnce);
@@ -122,6 +123,7 @@ void FlowWriter::learn_path(const FlowTable& table, Step step, KnownTable& known
   });
   tables_.add_weight((waypoints_.size() - waypoints_before) * kEntryWeight);
 
+  ++paths_learned_;
   KnownPath& entry = known.paths[raw(step.path)];
   entry.form = in_table ? Form::general : Form::literals;
   std::array<std::uint8_t, kMostVarintBytes> code{};

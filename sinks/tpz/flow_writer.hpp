@@ -15,6 +15,7 @@ class FlowWriter {
   void finish_frame();
 
   [[nodiscard]] std::size_t steps_in_frame() const { return steps_in_frame_; }
+  [[nodiscard]] std::size_t paths_learned() const { return paths_learned_; }
 
  private:
   enum class Form : std::uint8_t {
@@ -55,6 +56,7 @@ class FlowWriter {
   FlowPositions positions_;
   std::vector<KnownTable> known_tables_;
   std::size_t steps_in_frame_ = 0;
+  std::size_t paths_learned_ = 0;
 };
 
 }  // namespace tracepipe::tpz

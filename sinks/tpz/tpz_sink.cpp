@@ -7,11 +7,12 @@
 namespace tracepipe::tpz {
 namespace {
 
-// Damage costs the rest of its chapter, and each chapter repeats its tables. So a chapter ends once it
-// is many times as large as they are, or after this many frames: five minutes of a light load.
+// Damage costs the rest of its chapter, but each chapter repeats its tables and learns its paths anew.
+// So it ends once that is a small part of it, or after this many frames: five minutes of a light load.
 constexpr std::size_t kLeastChapterBytes = std::size_t{512} << 10U;
 constexpr std::size_t kMostChapterBytes = std::size_t{16} << 20U;
 constexpr std::size_t kChapterOverTables = 32;
+constexpr std::size_t kChapterBytesPerPath = 64;
 constexpr std::uint32_t kMostChapterFrames = 300;
 
 std::size_t table_bytes(ColumnWriters& columns) {
@@ -140,8 +141,9 @@ class TpzSink : public Sink {
   }
 
   [[nodiscard]] bool chapter_is_full() const {
-    return size_.bytes >=
-               std::clamp(kChapterOverTables * size_.table_bytes, kLeastChapterBytes, kMostChapterBytes) ||
+    const std::size_t enough =
+        std::max(kChapterOverTables * size_.table_bytes, kChapterBytesPerPath * chapter_->paths_learned());
+    return size_.bytes >= std::clamp(enough, kLeastChapterBytes, kMostChapterBytes) ||
            size_.frames >= kMostChapterFrames || chapter_->tables_are_full() || output_->wants_new_chapter();
   }
 

@@ -127,24 +127,22 @@ TEST_CASE("--time takes perf's clock, the wall clock and the last so long", "[st
   CHECK(run(seconds_in(file, {"--time", "yesterday"})).status == 2);
 }
 
-TEST_CASE("--time also applies to the samples of trace that was stored undecoded", "[stored]") {
+TEST_CASE("a wall-clock --time also applies to the samples of trace that was stored undecoded", "[stored]") {
+  SKIP_UNLESS(can_make_ground_truth(), kGroundTruthTools);
+  const GroundTruth& truth = ground_truth();
   const TempDir dir;
-  output_of(
-      tracepipe_demo({"--size", "0.05", "--cpus", "1", "--symfs", dir / "root", "-o", dir / "demo.perf"}));
-  output_of(tracepipe({"-i", dir / "demo.perf", "--symfs", dir / "root", "-o", dir / "decoded.tpz"}));
-  output_of(tracepipe({"-i", dir / "demo.perf", "--defer", "-o", dir / "deferred.tpz"}));
-  const auto times_in = [&](const std::string& file, const std::string& range) {
-    return Csv(output_of(tracepipe({"-i", dir / file, "--symfs", dir / "root", "--time", range, "-o", "csv:-",
-                                    "-F", "time"})))
+  synth::PerfStream stream = truth.stream();
+  stream.clock_data(1'000'000'001'000, 1000);
+  output_of(tracepipe({"--defer", "-o", dir / "a.tpz"}), stream.pipe());
+  const auto times_in = [&](const std::string& range) {
+    return Csv(output_of(tracepipe({"-i", dir / "a.tpz", "--symfs", truth.symfs, "--time", range, "-o",
+                                    "csv:-", "-F", "time"})))
         .numbers("time");
   };
-  std::vector<std::uint64_t> times = times_in("decoded.tpz", "0,");
-  REQUIRE(times.size() > 1000);
-  const std::uint64_t from = times[times.size() / 2];
-  std::erase_if(times, [&](std::uint64_t time) { return time < from; });
-  const std::string nanoseconds = std::to_string(1'000'000'000 + (from % 1'000'000'000)).substr(1);
-  const bool same =
-      times_in("deferred.tpz", std::to_string(from / 1'000'000'000) + "." + nanoseconds) == times;
+  std::vector<std::uint64_t> times = times_in("0,");
+  REQUIRE(std::erase_if(times, [](std::uint64_t time) { return time < 20'000 || time > 50'000; }) > 0);
+  REQUIRE_FALSE(times.empty());
+  const bool same = times_in("@1000.00002,@1000.00005") == times;
   CHECK(same);
 }
 

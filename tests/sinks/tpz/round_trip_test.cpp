@@ -23,6 +23,19 @@ TEST_CASE("a .tpz gives back every field of every item, in order", "[tpz]") {
   }
 }
 
+// The file was written once, from these same items. It must never be written again.
+TEST_CASE("a file of version 1 still reads", "[tpz]") {
+  Transcript expected;
+  feed_random(expected, 1, 8, 25);
+  Transcript read;
+  const StoredReadResult result =
+      read_stored_path(TRACEPIPE_SOURCE_DIR "/tests/sinks/tpz/version1.tpz", {}, read);
+  CHECK(result.damage.empty());
+  CHECK(result.version == 1);
+  CHECK(result.counters.samples == 8 * 25);
+  CHECK(first_difference(read.lines, expected.lines) == "");
+}
+
 TEST_CASE("a .tpz reads the same from a file as from a pipe that gives single bytes", "[tpz]") {
   const Written written = write({.chapter_frames = 2}, [](Sink& sink) { feed_random(sink, 1, 4, 20); });
   const support::TempDir dir;
