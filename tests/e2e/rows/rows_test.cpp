@@ -46,7 +46,7 @@ Strings true_chains(const GroundTruth& truth, std::size_t period) {
     const GroundTruth::Instruction& instruction = truth.executed[index];
     if ((index + 1) % period == 0) {
       std::string& chain = chains.emplace_back(hex(instruction.address));
-      for (auto frame = stack.rbegin(); frame != stack.rend(); ++frame) chain += " " + hex(*frame);
+      for (std::size_t depth = stack.size(); depth-- > 0;) chain += " " + hex(stack[depth]);
     }
     const auto kind = instruction.transfer();
     if (kind == synth::Transfer::call || kind == synth::Transfer::indirect_call) {
