@@ -117,7 +117,8 @@ class TopViewer final : public Viewer {
         updated = now;
         changed = true;
       }
-      if (now - repainted >= kRepaintPause) {
+      // Once more after the end, for perf's last words; then the user can select text in peace.
+      if (now - repainted >= kRepaintPause && !(ended_ && repainted > updated + kScreenPause)) {
         terminal.distrust_screen();
         repainted = now;
         changed = true;

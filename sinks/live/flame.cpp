@@ -47,7 +47,7 @@ class Tree {
     count();
     const std::string& comm = profile_[row.key.context].comm;
     enter(label_for(comm.empty() ? "[unknown]" : comm, ""));
-    if (!has_stacks) enter(label_for(std::string(profile_.module_name(row.key.site)), ""));
+    if (!has_stacks) enter(label_for("in " + std::string(profile_.module_name(row.key.site)), ""));
     for (const SiteId site : profile_.frames_of(row)) {
       std::uint32_t& label = site_labels_[raw(site)];
       if (label == 0) label = label_for(profile_.frame_name(site), profile_.module_name(site));

@@ -37,6 +37,7 @@ TableLayout::TableLayout(const Table& table, TableOf kind, std::span<const Table
     std::size_t cells =
         std::max<std::size_t>(column.title.size(), column.format == TableColumn::Format::cycles ? 4 : 6);
     for (const TableRow& row : rows) cells = std::max(cells, width_of(table.text(column, row.measures)));
+    if (column.format == TableColumn::Format::data_source) ++cells;  // Words need more room apart.
     shown_.push_back({&column, cells});
     used += cells + 1;
   }

@@ -187,7 +187,7 @@ void Terminal::draw(const std::vector<ScreenLine>& lines) {
   wrefresh(stdscr);
 }
 
-void Terminal::distrust_screen() { clearok(curscr, true); }
+void Terminal::distrust_screen() { wredrawln(stdscr, 0, getmaxy(stdscr)); }
 
 std::optional<Key> Terminal::read_key(std::chrono::milliseconds timeout) {
   int code = wgetch(stdscr);
@@ -198,7 +198,7 @@ std::optional<Key> Terminal::read_key(std::chrono::milliseconds timeout) {
     code = wgetch(stdscr);
   }
   constexpr int kControlL = 'L' - '@';
-  if (code == kControlL) distrust_screen();
+  if (code == kControlL) clearok(curscr, true);
   return key_of(code);
 }
 

@@ -49,7 +49,8 @@ std::vector<ScreenLine> fact_lines(const std::vector<Fact>& facts, std::size_t w
   std::size_t used = 0;
   for (const Fact& fact : facts) {
     const std::size_t cells = fact.label.size() + width_of(fact.value) + 2;
-    if (used != 0 && (used + 1 + cells > width || fact.label == "loss")) {
+    // A fixed break keeps the table from jumping as the numbers change their widths.
+    if (used != 0 && (used + 1 + cells > width || fact.label == "stored")) {
       lines.emplace_back();
       used = 0;
     }
