@@ -44,7 +44,7 @@ Sinks make_web_view(const Options& options) {
     address.port = viewer->port();
     fmt::print(stderr, "tracepipe: listening on http://{}/\n", address.to_text());
   }
-  return feed_viewer(std::move(viewer), grouping);
+  return feed_viewer(std::move(viewer), LiveSite::plan_for(grouping));
 }
 
 Sinks make_top_view(const Options& options, const std::function<void()>& quit) {
@@ -57,7 +57,7 @@ Sinks make_top_view(const Options& options, const std::function<void()>& quit) {
                          return stop_requested() != Stop::no;
                        }};
   if (options.limit) settings.plain_rows = *options.limit;
-  return feed_viewer(start_top(std::move(settings)), TopView::kGrouping);
+  return feed_viewer(start_top(std::move(settings)), TopView::kPlan);
 }
 
 }  // namespace

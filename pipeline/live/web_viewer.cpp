@@ -22,11 +22,14 @@ void WebViewer::show(Update update) {
 void WebViewer::handle(const HttpRequest& request, HttpReplyPtr reply, Instant now) {
   take_updates();
   site_->handle(request, std::move(reply), now);
+  collecting_ = site_->is_collecting_profiles();
 }
 
 bool WebViewer::advance(Instant now) {
   take_updates();
-  return site_->advance(now);
+  const bool serving = site_->advance(now);
+  collecting_ = site_->is_collecting_profiles();
+  return serving;
 }
 
 void WebViewer::take_updates() {

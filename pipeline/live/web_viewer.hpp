@@ -17,6 +17,7 @@ class WebViewer final : public Viewer, private HttpHandler {
   [[nodiscard]] std::uint16_t port() const { return server_.port(); }
 
   [[nodiscard]] bool ready() const override { return mailbox_.has_room(); }
+  [[nodiscard]] bool demands() const override { return collecting_.load(std::memory_order_relaxed); }
   void show(Update update) override;
 
  private:
@@ -25,6 +26,7 @@ class WebViewer final : public Viewer, private HttpHandler {
   void take_updates();
 
   Mailbox mailbox_;
+  std::atomic<bool> collecting_ = false;
   std::optional<LiveSite> site_;
   HttpServer server_;  // Last, as its thread uses the others.
 };

@@ -1,15 +1,23 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "sinks/live/update.hpp"
 
 namespace tracepipe {
 
-// The sinks that count samples by `grouping` and hand `viewer` a few updates a second. They take samples
-// before the reorder window; call stacks from ETM, if the grouping has them, need a second sink after it.
+// How to count for a viewer. The cost grows with the number of rows, so addresses are not crossed with
+// processes unless somebody needs that.
+struct FeedPlan {
+  Grouping usual;
+  std::optional<Grouping> on_demand;  // Takes the place of `usual` while the viewer demands().
+  std::optional<Grouping> details;    // Counted as well; after the reorder window if it has ETM stacks.
+};
+
+// The sinks that count samples as they are decoded, and hand `viewer` a few updates a second.
 [[nodiscard]] std::vector<std::unique_ptr<Sink>> feed_viewer(std::unique_ptr<Viewer> viewer,
-                                                             const Grouping& grouping);
+                                                             const FeedPlan& plan);
 
 }  // namespace tracepipe

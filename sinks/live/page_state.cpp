@@ -105,7 +105,7 @@ PageState::PageState(std::uint32_t stack_depth)
 void PageState::add(const Update& update) {
   vitals_.add(update);
   functions_.add(*update.profile, update.at);
-  stacks_.add(*update.stacks, update.at);
+  stacks_.add(*update.details, update.at);
 }
 
 std::string PageState::to_json(Scope scope, std::uint64_t sequence) const {

@@ -58,6 +58,12 @@ HttpResponse too_many(std::size_t limit, std::string_view what) {
 
 }  // namespace
 
+FeedPlan LiveSite::plan_for(const Grouping& grouping) {
+  if (grouping.etm_stacks) return {.usual = {}, .details = grouping};
+  return {.usual = {.comm = true, .stack_depth = grouping.stack_depth, .etm_stacks = false},
+          .on_demand = grouping};
+}
+
 LiveSite::LiveSite(AccessRules rules, const Grouping& grouping, Instant now)
     : rules_(std::move(rules)), grouping_(grouping), page_(grouping.stack_depth), updated_(now) {}
 
@@ -67,7 +73,13 @@ void LiveSite::add(const Update& update) {
   ended_ = update.last;
   metrics_.add(update);
   page_.add(update);
-  for (ProfileRequest& request : profiles_) request.sum.add(update.stacks);
+  for (ProfileRequest& request : profiles_) {
+    if (update.details->grouping.code == grouping_.code) {
+      request.sum.add(update.details);
+    } else {
+      request.from = update.at;  // This was counted before the request.
+    }
+  }
 }
 
 void LiveSite::handle(const HttpRequest& request, HttpReplyPtr reply, Instant now) {

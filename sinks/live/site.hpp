@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "sinks/live/access.hpp"
+#include "sinks/live/feed.hpp"
 #include "sinks/live/metrics.hpp"
 #include "sinks/live/page_state.hpp"
 
@@ -17,10 +18,12 @@ class LiveSite final : public HttpHandler {
   static constexpr std::size_t kMostProfiles = 8;  // Being collected at once.
   static constexpr std::size_t kMostPages = 32;    // Waiting for news at once.
 
-  // `grouping` is that of the updates.
+  // For both, `grouping` is that of the profiles that are served.
+  [[nodiscard]] static FeedPlan plan_for(const Grouping& grouping);
   LiveSite(AccessRules rules, const Grouping& grouping, Instant now);
 
   void add(const Update& update);
+  [[nodiscard]] bool is_collecting_profiles() const { return !profiles_.empty(); }
 
   void handle(const HttpRequest& request, HttpReplyPtr reply, Instant now) override;
   bool advance(Instant now) override;

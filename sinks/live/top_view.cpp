@@ -74,7 +74,7 @@ TopView::TopView(TableOf first_table) : levels_{{.kind = first_table}} {}
 void TopView::add(const Update& update) {
   vitals_.add(update);
   counts_.functions.add(*update.profile, update.at);
-  counts_.addresses.add(*update.profile, update.at);
+  counts_.addresses.add(*update.details, update.at);
   if (paused_) return;
   if (update.last) scope_ = Scope::whole;
   if (update.last || !update.profile->rows.empty()) table_.reset();

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "sinks/live/feed.hpp"
 #include "sinks/live/rolling_profile.hpp"
 #include "sinks/live/screen.hpp"
 #include "sinks/live/table.hpp"
@@ -14,9 +15,8 @@ namespace tracepipe {
 
 class TopView {
  public:
-  // What its updates must tell apart.
-  static constexpr Grouping kGrouping{
-      .code = CodeKey::block, .comm = true, .pid = true, .cpu = true, .etm_stacks = false};
+  static constexpr FeedPlan kPlan{.usual = {.comm = true, .pid = true, .cpu = true},
+                                  .details = Grouping{.code = CodeKey::block}};
 
   explicit TopView(TableOf first_table = TableOf::functions);
 
@@ -32,8 +32,8 @@ class TopView {
 
  private:
   struct Counts {
-    RollingProfile functions{{.comm = true, .pid = true, .cpu = true}};
-    RollingProfile addresses{{.code = CodeKey::block}};
+    RollingProfile functions{kPlan.usual};
+    RollingProfile addresses{*kPlan.details};
   };
 
   // One table. Enter opens a row of it as the next level.

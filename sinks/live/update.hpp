@@ -17,7 +17,7 @@ struct Update {
   Status status;
   Recording recording;
   ProfilePtr profile;  // What was counted since the update before. Never null.
-  ProfilePtr stacks;   // The same samples with their call stacks. With ETM stacks, they come a window later.
+  ProfilePtr details;  // The same by FeedPlan::details, if there is that; else `profile` again.
   bool last = false;
 };
 
@@ -29,6 +29,8 @@ class Viewer {
   [[nodiscard]] virtual bool ready() const = 0;
   // Returns at once, but for the last update, which comes whether the viewer is ready or not.
   virtual void show(Update update) = 0;
+  // True while it wants FeedPlan::on_demand.
+  [[nodiscard]] virtual bool demands() const { return false; }
   [[nodiscard]] virtual bool closed() const { return false; }
 };
 

@@ -7,6 +7,7 @@
 #include "tests/catch.hpp"
 #include "tests/sinks/live/updates.hpp"
 #include "tests/support/files.hpp"
+#include "tests/support/process.hpp"
 #include "tests/support/text.hpp"
 
 namespace live_test {
@@ -195,7 +196,7 @@ TEST_CASE("a viewer that is not ready is skipped, and misses nothing", "[live]")
   };
   auto owned = std::make_unique<Stuck>();
   const Stuck& viewer = *owned;
-  const auto sinks = feed_viewer(std::move(owned), TopView::kGrouping);
+  const auto sinks = feed_viewer(std::move(owned), {});
   REQUIRE(sinks.size() == 1);
   Updates updates;
   for (int round = 0; round < 3; ++round) {
@@ -206,6 +207,35 @@ TEST_CASE("a viewer that is not ready is skipped, and misses nothing", "[live]")
   sinks[0]->finish({});
   REQUIRE(viewer.seen.size() == 1);
   CHECK(viewer.seen[0].profile->total()[Measure::samples] == 6);
+}
+
+TEST_CASE("addresses are counted from the moment they are demanded, and no longer", "[live]") {
+  struct Fickle final : Viewer {
+    [[nodiscard]] bool ready() const override { return true; }
+    [[nodiscard]] bool demands() const override { return demanding; }
+    void show(Update update) override { rows.push_back(update.profile->rows.size()); }
+    bool demanding = false;
+    std::vector<std::size_t> rows;
+  };
+  auto owned = std::make_unique<Fickle>();
+  Fickle& viewer = *owned;
+  const auto sinks = feed_viewer(std::move(owned), LiveSite::plan_for(pprof_grouping(0)));
+  Updates updates;
+  const auto sample_three_addresses = [&] {
+    for (const Address ip : {kMain, kMain + 4, kMain + 8}) updates.samples(1, ip);
+    updates.builder.feed(*sinks[0]);
+  };
+  sample_three_addresses();
+  viewer.demanding = true;
+  sample_three_addresses();
+  viewer.demanding = false;
+  REQUIRE(support::eventually([&] {
+    sinks[0]->flush({});
+    return viewer.rows.size() == 2;
+  }));
+  sample_three_addresses();
+  sinks[0]->finish({});
+  CHECK(viewer.rows == std::vector<std::size_t>{1, 3, 1});
 }
 
 }  // namespace

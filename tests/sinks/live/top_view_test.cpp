@@ -199,13 +199,13 @@ TEST_CASE("whatever the size and the keys, top fills the screen with printable t
 
 TEST_CASE("a sum that outgrows its bound forgets details and no counts", "[live]") {
   Updates updates;
-  ProfileSum sum(TopView::kGrouping, 20);
+  ProfileSum sum(kFinest, 20);
   for (int pid = 100; pid < 600; ++pid) {
     updates.run_as("job", pid, pid % 4);
     updates.samples(3, kParse);
     sum.add(updates.next().profile);
   }
-  const Profile whole = merged(sum.parts(), TopView::kGrouping);
+  const Profile whole = merged(sum.parts(), kFinest);
   CHECK(whole.rows.size() <= 40);
   CHECK(whole.total()[Measure::samples] == 1500);
   CHECK(whole.function_name(whole.rows.front().key.site) == "parse");

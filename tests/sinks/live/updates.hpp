@@ -13,11 +13,12 @@ inline constexpr Address kMain = 0x40'0100;
 inline constexpr Address kParse = 0x40'0200;
 inline constexpr Address kStore = 0x40'0300;
 inline constexpr Address kHostile = 0x40'0400;
+inline constexpr Grouping kFinest{.code = CodeKey::block, .comm = true, .pid = true, .cpu = true};
 inline constexpr Instant kStart{std::chrono::hours(1)};
 
 class Updates : private Sink {
  public:
-  explicit Updates(const Grouping& grouping = TopView::kGrouping) : counts_(grouping) {
+  explicit Updates(const Grouping& grouping = kFinest) : counts_(grouping) {
     auto app = std::make_shared<support::FakeBinary>("/bin/app");
     app->symbol("main", 0x100, 0x100).symbol("parse", 0x200, 0x100).symbol("store", 0x300, 0x100);
     app->symbol("<script>\"\\\x1b[2J\xff", 0x400, 0x100);
