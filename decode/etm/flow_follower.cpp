@@ -73,7 +73,7 @@ void FlowFollower::follow(Atoms atoms, std::size_t position) {
       const unsigned used = (*workspace.paths.table())[walk.path].blocks;
       atoms = {atoms.taken >> used, atoms.count - used};
     }
-    if (walk.fault != CodeFault::none) return fail(*window, walk.fault, position);
+    if (walk.fault != CodeFault::none) meet_fault(*window, walk.fault, position);
   }
 }
 
@@ -103,37 +103,40 @@ void FlowFollower::add_straight_run(const Window& window, FileOffset end) {
   add_step(window, builder_->workspace().paths.literal(window.region, block, false));
 }
 
-void FlowFollower::fail(const Window& window, CodeFault fault, std::size_t position) {
+void FlowFollower::meet_fault(const Window& window, CodeFault fault, std::size_t position) {
   if (fault == CodeFault::contradicts_trace) {
     builder_->contradict({pc_, window.index}, position);
-  } else {
-    // The atom shows that all up to the unreadable code ran.
-    Waypoint stop;
-    if (builder_->workspace().code.find(*window.mapping, window.mapping->offset_of(pc_), stop) ==
-            CodeFault::unreadable &&
-        window.mapping->address_of(stop.offset) != pc_) {
-      builder_->resume(position);
-      add_straight_run(window, stop.offset);
-    }
-    builder_->lose_code(pc_, position);
+    return forget();
   }
-  forget();
+  // The trace shows that all up to the unreadable code ran, and that code may go on in the next mapping.
+  Waypoint stop;
+  const FileOffset start = window.mapping->offset_of(pc_);
+  if (builder_->workspace().code.find(*window.mapping, start, stop) == CodeFault::unreadable &&
+      stop.offset != start) {
+    builder_->resume(position);
+    add_straight_run(window, stop.offset);
+  } else {
+    builder_->lose_code(pc_, position);
+    forget();
+  }
 }
 
 void FlowFollower::run_until(Address end, std::size_t position) {
-  if (state_ == State::known && pc_ == end) return;
-  const Window* window = prepare(position);
-  if (window == nullptr || pc_ == end) return;
-  const FileOffset start = window->mapping->offset_of(pc_);
-  Waypoint next;
-  const CodeFault fault = builder_->workspace().code.find(*window->mapping, start, next);
-  // What lies at or after `end` did not run, so it does not matter whether it is code.
-  if (end > pc_ && end - pc_ <= next.offset - start && (end - pc_) % 4 == 0) {
-    builder_->resume(position);
-    add_straight_run(*window, start + (end - pc_));
-  } else {
-    fail(*window, fault == CodeFault::unreadable && end > pc_ ? fault : CodeFault::contradicts_trace,
-         position);
+  while (state_ != State::known || pc_ != end) {
+    const Window* window = prepare(position);
+    if (window == nullptr || pc_ == end) return;
+    const FileOffset start = window->mapping->offset_of(pc_);
+    Waypoint next;
+    const CodeFault fault = builder_->workspace().code.find(*window->mapping, start, next);
+    // What lies at or after `end` did not run, so it does not matter whether it is code.
+    const bool possible = end > pc_ && (end - pc_) % 4 == 0;
+    if (possible && end - pc_ <= next.offset - start) {
+      builder_->resume(position);
+      add_straight_run(*window, start + (end - pc_));
+    } else {
+      meet_fault(*window, possible && fault == CodeFault::unreadable ? fault : CodeFault::contradicts_trace,
+                 position);
+    }
   }
 }
 
@@ -152,9 +155,12 @@ void FlowFollower::take_branch_at(Address source, std::size_t position) {
         builder_->workspace().code.find(*window->mapping, window->mapping->offset_of(pc_), next);
     const Address branch = window->mapping->address_of(next.offset);
     if (fault == CodeFault::none && branch > source) fault = CodeFault::contradicts_trace;
-    if (fault != CodeFault::none) return fail(*window, fault, position);
-    reached = branch == source;
-    follow({reached ? 1U : 0U, 1}, position);
+    if (fault == CodeFault::none) {
+      reached = branch == source;
+      follow({reached ? 1U : 0U, 1}, position);
+    } else {
+      meet_fault(*window, fault, position);
+    }
   }
 }
 

@@ -53,7 +53,7 @@ class FlowFollower {
   const Window* prepare(std::size_t position);
   void add_step(const Window& window, PathId path);
   void add_straight_run(const Window& window, FileOffset end);
-  void fail(const Window& window, CodeFault fault, std::size_t position);
+  void meet_fault(const Window& window, CodeFault fault, std::size_t position);
 
   FlowBuilder* builder_;
   bool uses_return_stack_;

@@ -151,11 +151,12 @@ class Translator final : public OpencsdTree::Client {
       follower_.run_until(range.en_addr, position_);
       return;
     }
-    const std::uint32_t step = builder_->steps().size();
     follower_.follow({taken ? 1U : 0U, 1}, position_);
     if (follower_.state() == State::lost) return;
-    const Path& path = (*builder_->workspace().paths.table())[builder_->steps().steps()[step].path];
-    if (range.st_addr + (Address{4} * path.instructions) != range.en_addr) contradict(range.st_addr);
+    const Step step = builder_->steps().steps().back();
+    const FlowTable& table = *builder_->workspace().paths.table();
+    if (builder_->mapping(step.mapping).address_of(table[table[step.path].last].end()) != range.en_addr)
+      contradict(range.st_addr);
   }
 
   void contradict(Address address) {

@@ -27,6 +27,24 @@ std::size_t leading_zeros(Bytes bytes) {
                                   bytes.begin());
 }
 
+// The tail of a record, or a payload read as headers, can pass for a record. But it lacks the PC, or
+// fields that its successor shows every record to have.
+bool looks_like_record(Bytes bytes) {
+  constexpr unsigned kUsualFields =
+      raw(SpeField::pc) | raw(SpeField::events) | raw(SpeField::operation) | raw(SpeField::total_latency);
+  if (spe_packet_at(bytes).kind != Kind::field) return false;
+  SpeLayout first;
+  if (learn_spe_layout(bytes, first) != SpeRecordState::whole || (first.fields & raw(SpeField::pc)) == 0)
+    return false;
+  Bytes rest = bytes.subspan(first.length);
+  rest = rest.subspan(leading_zeros(rest.first(std::min(rest.size(), kLongestSpeRecord))));
+  SpeLayout second;
+  const SpeRecordState next =
+      rest.empty() || rest[0] == 0 ? SpeRecordState::cut_off : learn_spe_layout(rest, second);
+  return next == SpeRecordState::cut_off ||
+         (next == SpeRecordState::whole && (second.fields & kUsualFields & ~unsigned{first.fields}) == 0);
+}
+
 }  // namespace
 
 SpePacket spe_packet_at(Bytes bytes) {
@@ -96,27 +114,19 @@ SpeRecordState learn_spe_layout(Bytes bytes, SpeLayout& layout) {
   return SpeRecordState::bad;
 }
 
-// The tail of a record, or a payload read as headers, can pass for a record. But it lacks the PC, or
-// fields that its successor shows every record to have.
 std::size_t find_spe_record(Bytes bytes) {
-  constexpr unsigned kUsualFields =
-      raw(SpeField::pc) | raw(SpeField::events) | raw(SpeField::operation) | raw(SpeField::total_latency);
-  SpeLayout first;
-  SpeLayout second;
-  for (std::size_t at = 0; at < bytes.size(); ++at) {
-    if (bytes[at] == 0 || spe_packet_at(bytes.subspan(at)).kind != Kind::field) continue;
-    if (learn_spe_layout(bytes.subspan(at), first) != SpeRecordState::whole ||
-        (first.fields & raw(SpeField::pc)) == 0)
-      continue;
-    Bytes rest = bytes.subspan(at + first.length);
-    rest = rest.subspan(leading_zeros(rest.first(std::min(rest.size(), kLongestSpeRecord))));
-    const SpeRecordState next =
-        rest.empty() || rest[0] == 0 ? SpeRecordState::cut_off : learn_spe_layout(rest, second);
-    if (next == SpeRecordState::cut_off) return at;
-    if (next == SpeRecordState::whole && (second.fields & kUsualFields & ~unsigned{first.fields}) == 0)
-      return at;
+  constexpr std::size_t kAddressPacket = 9;
+  std::size_t at = 0;
+  while (at < bytes.size() && !looks_like_record(bytes.subspan(at))) ++at;
+  // A byte of a timestamp can pass for a header, and then joins or swallows the real first packet.
+  const bool follows_a_record =
+      at == 0 || bytes[at - 1] == 0x01 || (at >= kAddressPacket && bytes[at - kAddressPacket] == 0x71);
+  const std::size_t payload = at + (at < bytes.size() ? spe_packet_at(bytes.subspan(at)).header_size : 0);
+  for (std::size_t inner = payload; !follows_a_record && inner < std::min(at + kAddressPacket, bytes.size());
+       ++inner) {
+    if (looks_like_record(bytes.subspan(inner))) return inner;
   }
-  return bytes.size();
+  return at;
 }
 
 }  // namespace tracepipe
