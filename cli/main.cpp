@@ -1,4 +1,3 @@
-#include <malloc.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -7,22 +6,19 @@
 
 #include "cli/command_line.hpp"
 #include "cli/console.hpp"
+#include "cli/heap.hpp"
 #include "cli/session.hpp"
 #include "ingest/stop_requests.hpp"
 
 namespace tracepipe {
 namespace {
 
-void prepare_process() {
+void prepare_process(std::uint64_t memory) {
   // Writes then fail with EPIPE and EFBIG, and each output deals with that.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   catch_stop_signals();
-#ifdef __GLIBC__
-  // Buffers of megabytes come and go all the time. Fresh pages for each would cost more than decoding it.
-  mallopt(M_MMAP_THRESHOLD, 8 << 20);
-  mallopt(M_TRIM_THRESHOLD, 16 << 20);
-#endif
+  prepare_heap(memory);
 }
 
 ExitStatus run(std::span<const char* const> arguments) {
@@ -32,7 +28,7 @@ ExitStatus run(std::span<const char* const> arguments) {
     std::fwrite(short_usage().data(), 1, short_usage().size(), stderr);
     return ExitStatus::bad_usage;
   }
-  prepare_process();
+  prepare_process(options->pipeline.memory);
   return run_command(*options);
 }
 

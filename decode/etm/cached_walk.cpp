@@ -1,11 +1,13 @@
 #include "decode/etm/cached_walk.hpp"
 
 #include <bit>
+#include <cstdlib>
 
 namespace tracepipe {
 namespace {
 
 using CodeNumber = PathCache::CodeNumber;
+using Entry = PathCache::Entry;
 using State = FlowFollower::State;
 
 // The loop reads an address packet and the four bytes after it without looking at the end.
@@ -14,7 +16,7 @@ constexpr std::size_t kLookAhead = 16;
 // Works out what the atom packets do from `code`.
 [[gnu::noinline]] void learn(PathCache& cache, FlowWorkspace& workspace, const FlowFollower::Window& window,
                              CodeNumber first, std::uint64_t key) {
-  PathCache::Entry entry{.key = key};
+  Entry entry{.key = key};
   Atoms atoms;
   for (auto packets = static_cast<std::uint32_t>(key); packets != 0; packets >>= 8U) {
     const Atoms more = atoms_of(static_cast<std::uint8_t>(packets));
@@ -25,16 +27,22 @@ constexpr std::size_t kLookAhead = 16;
   const FileOffset start = mapping.offset + (4 * ((key >> 32U) - first));
   const PathMaker::Walk walk = workspace.paths.walk(mapping, window.region, start, atoms, workspace.code);
   const FlowTable& table = *workspace.paths.table();
-  if (walk.fault == CodeFault::none && table[walk.path].blocks == atoms.count) {
-    const Path& path = table[walk.path];
-    const Block& last = table[path.last];
-    const std::uint64_t next = (path.ends_taken() ? last.target() : last.end()) - mapping.offset;
-    entry.path = walk.path;
-    if (path.ends_taken() && is_indirect(last.kind)) {
-      entry.next = PathCache::kIndirect;
-    } else if (next < mapping.length) {
-      entry.next = first + static_cast<CodeNumber>(next / 4);
-    }
+  if (walk.fault != CodeFault::none || table[walk.path].blocks != atoms.count) return cache.insert(entry);
+
+  const Path& path = table[walk.path];
+  const Block& last = table[path.last];
+  const bool indirect = path.ends_taken() && is_indirect(last.kind);
+  const FileOffset next = path.ends_taken() ? last.target() : last.end();
+  const std::int64_t advance = static_cast<std::int64_t>(next - start) / 4;
+  const bool in_reach =
+      next - mapping.offset < mapping.length && std::abs(advance) < Entry::kReach - Entry::kIndirect;
+  if ((indirect || in_reach) && raw(walk.path) < Entry::kMostPaths &&
+      path.instructions < Entry::kMostInstructions) {
+    entry.path = raw(walk.path) % Entry::kMostPaths;
+    entry.instructions = path.instructions % Entry::kMostInstructions;
+    entry.branches = static_cast<unsigned>(std::popcount(path.taken)) % (Path::kMostBlocks + 1);
+    entry.next = (indirect ? Entry::kIndirect : static_cast<std::uint32_t>(advance + Entry::kReach)) &
+                 ((2 * Entry::kReach) - 1);
   }
   cache.insert(entry);
 }
@@ -92,6 +100,8 @@ void walk_cached(PacketReader& reader, FlowFollower& follower, FlowBuilder& buil
   Step* const first_step = steps.room_for(static_cast<std::size_t>(stop - at));
   Step* step = first_step;
   Step* anchor = nullptr;
+  StepTotals totals;
+  bool needs_target = false;
   std::array<Address, 3> history = reader.state().addresses;
   PathCache::Table table = cache.table();
   CodeNumber code = first + static_cast<CodeNumber>((follower.pc() - window.start) / 4);
@@ -104,19 +114,22 @@ void walk_cached(PacketReader& reader, FlowFollower& follower, FlowBuilder& buil
     if (atom_bits == 0) break;
     const std::uint64_t key =
         PathCache::key_of(code, static_cast<std::uint32_t>(word & ((std::uint64_t{1} << atom_bits) - 1)));
-    const PathCache::Entry& entry = table.find(key);
-    if (entry.next == PathCache::kSpecial) [[unlikely]] {
+    const Entry& entry = table.find(key);
+    if (entry.next == Entry::kSpecial) [[unlikely]] {
       if (entry.key == key) break;
       learn(cache, builder.workspace(), window, first, key);
       table = cache.table();
       continue;
     }
-    *step++ = {entry.path, window.index};
+    *step++ = {PathId{entry.path}, window.index};
+    totals.instructions += entry.instructions;
+    totals.branches += entry.branches;
     at += atom_bits / 8;
-    code = entry.next;
+    code += CodeNumber{entry.next} - Entry::kReach;
+    needs_target = entry.next == Entry::kIndirect;
     // The bytes decide what comes next, so that this branch need not wait for the lookup.
     if (*at >= kFirstAtomHeader) {
-      if (code == PathCache::kIndirect) [[unlikely]]
+      if (needs_target) [[unlikely]]
         break;
       continue;
     }
@@ -127,7 +140,7 @@ void walk_cached(PacketReader& reader, FlowFollower& follower, FlowBuilder& buil
                             ((payload << 1U) & form.middle) | ((payload << 2U) & form.lowest);
     if (form.length == 0) [[unlikely]]
       break;
-    if (code != PathCache::kIndirect) [[unlikely]] {
+    if (!needs_target) [[unlikely]] {
       // With branch broadcast, direct branches have addresses too.
       if (address != window.start + (Address{4} * (code - first))) break;
     } else {
@@ -135,6 +148,7 @@ void walk_cached(PacketReader& reader, FlowFollower& follower, FlowBuilder& buil
         break;
       code = first + static_cast<CodeNumber>((address - window.start) / 4);
       anchor = step;
+      needs_target = false;
     }
     history = {address, history[0], history[1]};
     at += form.length;
@@ -143,10 +157,10 @@ void walk_cached(PacketReader& reader, FlowFollower& follower, FlowBuilder& buil
   if (step == first_step) return;
   builder.resume(reader.position());
   if (anchor != nullptr) builder.anchor(steps.size() + static_cast<std::uint32_t>(anchor - first_step));
-  steps.resize(steps.size() + static_cast<std::uint32_t>(step - first_step));
+  steps.commit(static_cast<std::uint32_t>(step - first_step), totals);
   reader.seek(static_cast<std::size_t>(at - bytes.data()));
   reader.state().addresses = history;
-  if (code == PathCache::kIndirect) {
+  if (needs_target) {
     const FlowTable& flow = *builder.workspace().paths.table();
     follower.set(State::needs_target, window.mapping->address_of(flow[flow[(step - 1)->path].last].last()));
   } else {

@@ -13,16 +13,6 @@ constexpr std::uint32_t bits(std::initializer_list<unsigned> numbers) {
 
 }  // namespace
 
-Step* StepBuffer::room_for(std::size_t count) {
-  if (size_ + count > capacity_) {
-    capacity_ = 2 * (size_ + count);
-    auto larger = std::make_unique_for_overwrite<Step[]>(capacity_);
-    std::ranges::copy(steps(), larger.get());
-    steps_ = std::move(larger);
-  }
-  return steps_.get() + size_;
-}
-
 FlowBuilder::FlowBuilder(const EtmPiece& piece, const EtmSurroundings& surroundings, FlowWorkspace& workspace,
                          StepBuffer& steps, BatchWriter& writer)
     : piece_(&piece),
@@ -109,18 +99,15 @@ void FlowBuilder::break_flow() {
 Run* FlowBuilder::close_run(bool even_if_empty) {
   const std::span steps = steps_->steps().subspan(run_start_);
   if (steps.empty() && !even_if_empty) return nullptr;
+  const StepTotals totals = steps_->take_totals();
   Run run{.origin = origin_,
           .first_step = run_start_,
           .steps = static_cast<std::uint32_t>(steps.size()),
+          .branches = totals.branches,
+          .instructions = totals.instructions,
           .cycles = std::exchange(cycles_, 0),
           .exception_level = thread_.exception_level(),
           .begins = std::exchange(broken_, false)};
-  const FlowTable& table = *workspace_->paths.table();
-  for (const Step& step : steps) {
-    const Path& path = table[step.path];
-    run.instructions += path.instructions;
-    run.branches += static_cast<std::uint32_t>(std::popcount(path.taken));
-  }
   run_start_ = steps_->size();
   add_item(ItemKind::run, batch_->runs.size());
   return &batch_->runs.emplace_back(run);
@@ -151,7 +138,7 @@ void FlowBuilder::lose_code(Address address, std::size_t position) {
 }
 
 void FlowBuilder::contradict(Location at, std::size_t position) {
-  steps_->resize(std::max(anchor_, run_start_));
+  steps_->take_back_to(std::max(anchor_, run_start_), *workspace_->paths.table());
   lose(GapCause::wrong_code, position, at);
 }
 

@@ -3,25 +3,10 @@
 #include <vector>
 
 #include "decode/etm/code_reader.hpp"
+#include "decode/etm/step_buffer.hpp"
 #include "decode/etm/traced_thread.hpp"
 
 namespace tracepipe {
-
-// The steps of the batch being made. The hot loop writes through a bare pointer into its spare room.
-class StepBuffer {
- public:
-  [[nodiscard]] std::uint32_t size() const { return size_; }
-  [[nodiscard]] std::span<const Step> steps() const { return {steps_.get(), size_}; }
-  void resize(std::uint32_t size) { size_ = size; }
-  void push_back(Step step) { *room_for(1) = step, ++size_; }
-  // Where the next steps go.
-  [[nodiscard]] Step* room_for(std::size_t count);
-
- private:
-  std::unique_ptr<Step[]> steps_;
-  std::size_t capacity_ = 0;
-  std::uint32_t size_ = 0;
-};
 
 // What a worker keeps from one piece to the next.
 struct FlowWorkspace {
@@ -43,6 +28,7 @@ class FlowBuilder {
   [[nodiscard]] FlowWorkspace& workspace() { return *workspace_; }
   [[nodiscard]] StepBuffer& steps() { return *steps_; }
 
+  void add_step(Step step) { steps_->push_back(step, *workspace_->paths.table()); }
   void context(const PeContext& context, std::size_t position);
   void timestamp(std::uint64_t ticks);
   void add_cycles(std::uint64_t cycles) { cycles_ += cycles; }

@@ -79,7 +79,7 @@ void FlowFollower::follow(Atoms atoms, std::size_t position) {
 
 void FlowFollower::add_step(const Window& window, PathId id) {
   const FlowTable& table = *builder_->workspace().paths.table();
-  builder_->steps().push_back({id, window.index});
+  builder_->add_step({id, window.index});
   if (uses_return_stack_) {
     table.for_each_block(id, [&](BlockId, const Block& block, bool taken) {
       if (!taken || !is_call(block.kind)) return;

@@ -192,8 +192,7 @@ class Translator final : public OpencsdTree::Client {
         block.kind = kind_of(range);
         block.conditional = is_branch(block.kind) && (range.last_instr_cond != 0 || !taken);
       }
-      builder_->steps().push_back(
-          {builder_->workspace().paths.literal(window->region, block, taken), window->index});
+      builder_->add_step({builder_->workspace().paths.literal(window->region, block, taken), window->index});
     }
     follower_.set(State::needs_target, range.st_addr);
   }

@@ -21,7 +21,7 @@ std::optional<PathCache::CodeNumber> PathCache::first_number_of(RegionId region,
   if (raw(region) >= first_numbers_.size()) first_numbers_.resize(raw(region) + 1);
   std::optional<CodeNumber>& first = first_numbers_[raw(region)];
   const std::uint64_t count = (length / 4) + 1;
-  if (!first && count < (kSpecial - next_number_) / 2) {
+  if (!first && count < (kNumbers - next_number_) / 2) {
     first = std::exchange(next_number_, next_number_ + static_cast<CodeNumber>(count));
   }
   return first;

@@ -13,13 +13,21 @@ class PathCache {
  public:
   // An instruction: the regions in use are numbered one after the other.
   using CodeNumber = std::uint32_t;
-  static constexpr CodeNumber kIndirect = ~CodeNumber{0};  // The path ends in a taken indirect branch.
-  static constexpr CodeNumber kSpecial = kIndirect - 1;    // There is no one path for these atoms.
 
+  // Sixteen bytes, since the lookup's cache misses are most of what decoding costs.
   struct Entry {
+    static constexpr std::uint32_t kMostPaths = 1U << 22U;
+    static constexpr std::uint32_t kMostInstructions = 1U << 10U;
+    static constexpr std::uint32_t kReach = 1U << 25U;
+    // Values of `next` that are no distance.
+    static constexpr std::uint32_t kSpecial = 0;   // These atoms have no one path that fits here.
+    static constexpr std::uint32_t kIndirect = 1;  // The path ends in a taken indirect branch.
+
     std::uint64_t key = 0;  // Never 0, as no atom packet is.
-    PathId path = kNoPath;
-    CodeNumber next = kSpecial;
+    std::uint32_t path : 22 = 0;
+    std::uint32_t instructions : 10 = 0;
+    std::uint32_t branches : 6 = 0;
+    std::uint32_t next : 26 = kSpecial;  // kReach, plus the instructions from its start to its successor.
   };
 
   [[nodiscard]] static std::uint64_t key_of(CodeNumber code, std::uint32_t packets) {
@@ -48,9 +56,11 @@ class PathCache {
   [[nodiscard]] std::optional<CodeNumber> first_number_of(RegionId region, std::uint64_t length);
 
   [[nodiscard]] std::size_t memory() const { return entries_.size() * sizeof(Entry); }
-  [[nodiscard]] bool nearly_out_of_numbers() const { return next_number_ > kSpecial / 4 * 3; }
+  [[nodiscard]] bool nearly_out_of_numbers() const { return next_number_ > kNumbers / 4 * 3; }
 
  private:
+  static constexpr CodeNumber kNumbers = ~CodeNumber{0};
+
   std::vector<Entry> entries_ = std::vector<Entry>(4096);
   std::size_t used_ = 0;
   std::vector<std::optional<CodeNumber>> first_numbers_;
