@@ -23,10 +23,15 @@ SpeSample read_sample(const SpeLayout& layout, const std::uint8_t* record) {
           .operation = static_cast<std::uint8_t>(layout.read(record, operation))};
 }
 
+struct Contexts {
+  bool present = false;
+  bool at_el2 = false;  // So the host's kernel is there, and EL1 is a guest's.
+};
+
 // Gives each sample its thread and its mappings. Returns how many contexts were foreign.
 std::uint64_t attribute(const SpePiece& piece, const ProcessHistory& history, std::span<SpeSample> samples,
-                        bool host_at_el2, BatchWriter& writer) {
-  const SpeThreads threads(piece, history, samples);
+                        Contexts contexts, BatchWriter& writer) {
+  const SpeThreads threads(piece, history, contexts.present ? samples : samples.first(0));
   ThreadView view(history, writer, piece.bounds);
   SpeThreads::Answer answer{.from = kEndOfTime};
   constexpr unsigned kDeciding = raw(SpeField::context) | raw(SpeField::timestamp);
@@ -46,7 +51,7 @@ std::uint64_t attribute(const SpePiece& piece, const ProcessHistory& history, st
     }
     sample.origin = view.origin();
     foreign += answer.foreign ? 1 : 0;
-    if (const bool guest_kernel = host_at_el2 && sample.exception_level() == 1;
+    if (const bool guest_kernel = contexts.at_el2 && sample.exception_level() == 1;
         guest_kernel || !view.has_mappings())
       continue;
     sample.pc_mapping = view.locate(sample.pc()).mapping;
@@ -79,7 +84,7 @@ void SpeDecoder::decode(const SpePiece& piece, const ProcessHistory& history, Ba
                            .amount = bytes});
   };
 
-  bool host_at_el2 = false;
+  Contexts contexts;
   const TimeConversion conversion = piece.conversion;
   const std::size_t read = reader_.read(
       piece.data.bytes,
@@ -92,13 +97,13 @@ void SpeDecoder::decode(const SpePiece& piece, const ProcessHistory& history, Ba
           sample.time = undated;
           sample.fields &= static_cast<std::uint16_t>(~raw(SpeField::timestamp));
         }
-        host_at_el2 = host_at_el2 || layout.context_is_el2;
+        if (sample.has(SpeField::context)) contexts = {true, contexts.at_el2 || layout.context_is_el2};
       },
       [&](std::size_t skipped) { add_gap(GapCause::bad_packet, skipped); });
   list_samples();
   if (read < piece.data.size()) add_gap(GapCause::partial_record, piece.data.size() - read);
   counters.foreign_contexts +=
-      attribute(piece, history, std::span(batch.spe).subspan(first), host_at_el2, writer);
+      attribute(piece, history, std::span(batch.spe).subspan(first), contexts, writer);
 }
 
 }  // namespace tracepipe

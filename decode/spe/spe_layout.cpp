@@ -28,21 +28,23 @@ std::size_t leading_zeros(Bytes bytes) {
 }
 
 // The tail of a record, or a payload read as headers, can pass for a record. But it lacks the PC, or
-// fields that its successor shows every record to have.
-bool looks_like_record(Bytes bytes) {
+// fields that its successor shows every record to have. Then this gives 0.
+std::size_t plausible_length(Bytes bytes) {
   constexpr unsigned kUsualFields =
       raw(SpeField::pc) | raw(SpeField::events) | raw(SpeField::operation) | raw(SpeField::total_latency);
-  if (spe_packet_at(bytes).kind != Kind::field) return false;
+  if (spe_packet_at(bytes).kind != Kind::field) return 0;
   SpeLayout first;
   if (learn_spe_layout(bytes, first) != SpeRecordState::whole || (first.fields & raw(SpeField::pc)) == 0)
-    return false;
+    return 0;
   Bytes rest = bytes.subspan(first.length);
   rest = rest.subspan(leading_zeros(rest.first(std::min(rest.size(), kLongestSpeRecord))));
   SpeLayout second;
   const SpeRecordState next =
       rest.empty() || rest[0] == 0 ? SpeRecordState::cut_off : learn_spe_layout(rest, second);
-  return next == SpeRecordState::cut_off ||
-         (next == SpeRecordState::whole && (second.fields & kUsualFields & ~unsigned{first.fields}) == 0);
+  const bool plausible =
+      next == SpeRecordState::cut_off ||
+      (next == SpeRecordState::whole && (second.fields & kUsualFields & ~unsigned{first.fields}) == 0);
+  return plausible ? first.length : 0;
 }
 
 }  // namespace
@@ -115,18 +117,20 @@ SpeRecordState learn_spe_layout(Bytes bytes, SpeLayout& layout) {
 }
 
 std::size_t find_spe_record(Bytes bytes) {
-  constexpr std::size_t kAddressPacket = 9;
-  std::size_t at = 0;
-  while (at < bytes.size() && !looks_like_record(bytes.subspan(at))) ++at;
-  // A byte of a timestamp can pass for a header, and then joins or swallows the real first packet.
-  const bool follows_a_record =
-      at == 0 || bytes[at - 1] == 0x01 || (at >= kAddressPacket && bytes[at - kAddressPacket] == 0x71);
-  const std::size_t payload = at + (at < bytes.size() ? spe_packet_at(bytes.subspan(at)).header_size : 0);
-  for (std::size_t inner = payload; !follows_a_record && inner < std::min(at + kAddressPacket, bytes.size());
-       ++inner) {
-    if (looks_like_record(bytes.subspan(inner))) return inner;
+  constexpr std::size_t kTimestampSize = 9;
+  std::size_t found = bytes.size();
+  // Payload bytes can pass for packets that run on into a real record. So unless a start follows the end
+  // of another record, a later start within the same record is the better one.
+  for (std::size_t at = 0, end = bytes.size(); at < end; ++at) {
+    const std::size_t length = plausible_length(bytes.subspan(at));
+    if (length == 0 || (found != bytes.size() && at + length != end)) continue;
+    if (at == 0 || bytes[at - 1] == 0x01 || (at >= kTimestampSize && bytes[at - kTimestampSize] == 0x71))
+      return at;
+    found = at;
+    end = at + length;
+    at += spe_packet_at(bytes.subspan(at)).header_size - 1;
   }
-  return at;
+  return found;
 }
 
 }  // namespace tracepipe

@@ -219,8 +219,9 @@ TEST_CASE("SPE that starts inside a record is read from the next one", "[decode]
     // From its third byte on, since a short header hides behind an extended one.
     for (std::size_t cut = 2; cut < first_size; ++cut) {
       CAPTURE(trial, cut);
-      // With nothing in front of it, a timestamp byte that equals a header cannot be told from one.
-      if (cut + 8 != first_size) CHECK(cut + find_spe_record(Bytes(bytes).subspan(cut)) == first_size);
+      // With nothing in front of it, a byte that equals a header cannot be told from one.
+      if (spe_packet_at(Bytes(bytes).subspan(cut)).kind == SpePacket::Kind::field) continue;
+      CHECK(cut + find_spe_record(Bytes(bytes).subspan(cut)) == first_size);
     }
   }
 }
