@@ -25,7 +25,7 @@ namespace tracepipe {
 // Why held records are let go, from the most patient reason to the least.
 enum class Release : std::uint8_t {
   round,   // All up to a horizon has arrived.
-  paused,  // Input is quiet in the middle of a record, so more is surely coming.
+  paused,  // There is no time to wait, but more is surely coming, as in the middle of a record.
   quiet,   // Input is quiet, and may stay so for minutes.
   memory_short,
   ended,

@@ -112,7 +112,7 @@ void StreamParser::add_kernel_record(const Record& record) {
   const Bytes body = identified->record.body;
   stream.held.push_back({*identified, {body.begin(), body.end()}});
   stream.held_bytes += stream.held.back().memory();
-  if (held_bytes() > budget_) release(Release::memory_short);
+  keep_to_budget();
 }
 
 void StreamParser::start_payload(const Record& record) {
@@ -136,7 +136,7 @@ void StreamParser::on_payload(SharedBytes part) {
   Stream& stream = *stream_;
   const auto add = [&](SharedBytes bytes) {
     stream.assembler.add_payload(std::move(bytes));
-    if (held_bytes() > budget_) release(Release::memory_short);
+    keep_to_budget();
   };
   if (!stream.decodes_trace()) {
     counters_->other_aux_bytes += part.size();
@@ -169,6 +169,13 @@ void StreamParser::decompress(const Record& record) {
     stream.inner_framer.feed(plain);
   });
   decompressing_ = false;
+}
+
+// Bytes that still wait for their AUX record go last, since decoding them without it costs the most.
+void StreamParser::keep_to_budget() {
+  if (held_bytes() <= budget_) return;
+  release(kEndOfTime, Release::paused);
+  if (held_bytes() > budget_ / 4 * 3) release(kEndOfTime, Release::memory_short);
 }
 
 void StreamParser::begin() {

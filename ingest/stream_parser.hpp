@@ -64,6 +64,7 @@ class StreamParser final : public RecordHandler {
   void add_kernel_record(const Record& record);
   void start_payload(const Record& record);
   void decompress(const Record& record);
+  void keep_to_budget();
   void begin();
   void release(Time horizon, Release why);
 

@@ -1,5 +1,7 @@
 #include "pipeline/conveyor.hpp"
 
+#include <pthread.h>
+
 #include "pipeline/job_decoder.hpp"
 
 namespace tracepipe {
@@ -34,6 +36,7 @@ void Conveyor::post(std::unique_ptr<Job> job, std::uint64_t limit) {
 }
 
 void Conveyor::work() {
+  pthread_setname_np(pthread_self(), "tp-decode");
   JobDecoder decoder({.engine = settings_.engine,
                       .keep_missing = settings_.keep_missing,
                       .cache_bytes = MemoryPlan(settings_).cache_per_worker});
@@ -42,7 +45,7 @@ void Conveyor::work() {
     std::unique_ptr job = to_decode_.pop();
     if (!job) return;
     try {
-      if (!failed) decoder.decode(*job, std::chrono::steady_clock::now() > shed_after_.load());
+      if (!failed) decoder.decode(*job, sheds_);
     } catch (...) {
       job->failure = std::current_exception();
       failed = true;

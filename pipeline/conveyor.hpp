@@ -24,11 +24,12 @@ class Conveyor {
 
   // For the reader. Waits while more than `limit` bytes are in flight.
   void post(std::unique_ptr<Job> job, std::uint64_t limit);
-  // Jobs that a worker takes after this time become gaps.
-  void shed_after(std::chrono::steady_clock::time_point time) { shed_after_ = time; }
 
   // For the writer: the next job in order, or null if the time passes first.
   [[nodiscard]] std::unique_ptr<Job> take(std::optional<std::chrono::nanoseconds> timeout);
+
+  // From now on, the workers turn jobs into gaps.
+  void shed() { sheds_ = true; }
 
   [[nodiscard]] std::uint64_t bytes_in_flight() const { return in_flight_; }
   [[nodiscard]] std::uint64_t undecoded_jobs() const { return undecoded_; }
@@ -44,8 +45,7 @@ class Conveyor {
   std::atomic<std::uint64_t> in_flight_{0};
   std::atomic<std::uint64_t> undecoded_{0};
   std::atomic<bool> reader_waits_{false};
-  std::atomic<std::chrono::steady_clock::time_point> shed_after_{
-      std::chrono::steady_clock::time_point::max()};
+  std::atomic<bool> sheds_{false};
 
   std::uint64_t posted_ = 0;                             // The reader's.
   std::vector<std::thread> workers_;                     // The reader's: started as jobs need them.

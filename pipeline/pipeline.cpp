@@ -1,5 +1,7 @@
 #include "pipeline/pipeline.hpp"
 
+#include <pthread.h>
+
 #include "ingest/stop_requests.hpp"
 #include "pipeline/reader_loop.hpp"
 #include "pipeline/reorder_window.hpp"
@@ -34,12 +36,20 @@ class Writer {
         if (!failure) failure = std::current_exception();
       }
       if (failure) request_stop_now();
-      if (failure || outputs_->all_closed()) conveyor_->shed_after({});
+      if (stop_requested() == Stop::now) hurry();
     }
     return failure;
   }
 
  private:
+  // Told to stop at once, we still decode what is queued if that is quick and anyone wants it.
+  void hurry() {
+    constexpr std::chrono::milliseconds kGrace{500};
+    const auto now = std::chrono::steady_clock::now();
+    if (!hurried_since_) hurried_since_ = now;
+    if (outputs_->all_closed() || now - *hurried_since_ > kGrace) conveyor_->shed();
+  }
+
   void write(Job& job) {
     if (job.begins) {
       window_.restart();
@@ -88,6 +98,7 @@ class Writer {
   Counters workers_;
   std::uint64_t reader_memory_ = 0;
   Time newest_ = kNoTime;
+  std::optional<std::chrono::steady_clock::time_point> hurried_since_;
 };
 
 }  // namespace
@@ -100,9 +111,10 @@ std::optional<Error> run_pipeline(InputReader& input, const PipelineSettings& se
   Writer writer(settings, conveyor, gauges, outputs);
   std::optional<Error> fault;
   std::thread reader([&] {
+    pthread_setname_np(pthread_self(), "tp-read");
     std::exception_ptr failure;
     try {
-      fault = ReaderLoop(input, dispatcher, conveyor, control, settings, gauges).run();
+      fault = ReaderLoop(input, dispatcher, control, settings, gauges).run();
     } catch (...) {
       failure = std::current_exception();
     }

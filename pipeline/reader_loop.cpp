@@ -8,8 +8,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::chrono::nanoseconds kQuiet = 100ms;
-constexpr auto kDrainTime = 5s;      // For perf to write its last buffers after a signal.
-constexpr auto kFinishTime = 500ms;  // For decoding what is queued, when told to stop at once.
+constexpr auto kDrainTime = 5s;  // For perf to write its last buffers after a signal.
 
 template <class T>
 std::optional<T> earlier(std::optional<T> first, std::optional<T> second) {
@@ -18,9 +17,9 @@ std::optional<T> earlier(std::optional<T> first, std::optional<T> second) {
 
 }  // namespace
 
-ReaderLoop::ReaderLoop(InputReader& input, Dispatcher& dispatcher, Conveyor& conveyor, PerfControl& control,
+ReaderLoop::ReaderLoop(InputReader& input, Dispatcher& dispatcher, PerfControl& control,
                        const PipelineSettings& settings, ReaderGauges& gauges)
-    : input_(&input), dispatcher_(&dispatcher), conveyor_(&conveyor), control_(&control), gauges_(&gauges) {
+    : input_(&input), dispatcher_(&dispatcher), control_(&control), gauges_(&gauges) {
   if (settings.window != kEndOfTime) window_ = settings.window;
 }
 
@@ -29,9 +28,8 @@ std::optional<Error> ReaderLoop::run() {
   for (;;) {
     const Clock::time_point now = Clock::now();
     if (must_stop(now)) {
-      conveyor_->shed_after(now +
-                            (stop_requested() == Stop::now || input_->size() ? kFinishTime : kDrainTime));
       // It is we who cut the input off.
+      request_stop_now();
       std::ignore = stream.finish();
       return std::nullopt;
     }

@@ -18,7 +18,7 @@ struct ReaderGauges {
 // The reader thread: feeds the input to a Dispatcher, and minds all that depends on the wall clock.
 class ReaderLoop {
  public:
-  ReaderLoop(InputReader& input, Dispatcher& dispatcher, Conveyor& conveyor, PerfControl& control,
+  ReaderLoop(InputReader& input, Dispatcher& dispatcher, PerfControl& control,
              const PipelineSettings& settings, ReaderGauges& gauges);
 
   // Returns what was wrong with the input, if anything.
@@ -40,7 +40,6 @@ class ReaderLoop {
 
   InputReader* input_;
   Dispatcher* dispatcher_;
-  Conveyor* conveyor_;
   PerfControl* control_;
   ReaderGauges* gauges_;
   std::optional<Duration> window_;

@@ -57,7 +57,10 @@ Span ReorderWindow::stretch_of(const std::vector<Item>& items, const Entry& entr
   const auto is_late = [&](Time time) { return kIsSample && time < released && time != kNoTime; };
   Span stretch = entry.span;
   stretch.late = is_late(believed(items[stretch.begin].time, ceiling));
-  for (stretch.end = stretch.begin; stretch.end != entry.span.end; ++stretch.end) {
+  // Short enough that the sinks find in the cache what this loop has just looked at.
+  constexpr std::uint32_t kLongestStretch = 256;
+  const std::uint32_t end = std::min(entry.span.end, stretch.begin + kLongestStretch);
+  for (stretch.end = stretch.begin; stretch.end != end; ++stretch.end) {
     const Time time = believed(items[stretch.end].time, ceiling);
     if (time > until || is_late(time) != stretch.late) break;
     if (kIsSample) released = std::max(released, time);

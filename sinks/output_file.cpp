@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "ingest/error.hpp"
+#include "ingest/stop_requests.hpp"
 
 namespace tracepipe {
 namespace {
@@ -127,18 +128,27 @@ class OutputFile::Impl {
     }
   }
 
+  // A reader that has stalled must not keep a run that was told to stop from finishing its other outputs.
+  bool await_room() {
+    constexpr int kPatienceMs = 500;
+    pollfd writable{.fd = descriptor_, .events = POLLOUT};
+    for (int ready = 0; ready <= 0 && !reader_gone_;) {
+      ready = ::poll(&writable, 1, kPatienceMs);
+      reader_gone_ = ready == 0 && stop_requested() == Stop::now;
+    }
+    return !reader_gone_;
+  }
+
   void send(std::string_view bytes) {
     while (!bytes.empty() && !reader_gone_) {
+      if (!await_room()) return;
       const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
       if (count >= 0) {
         bytes.remove_prefix(static_cast<std::size_t>(count));
         sent_ += static_cast<std::uint64_t>(count);
       } else if (errno == EPIPE || errno == ECONNRESET) {
         reader_gone_ = true;
-      } else if (errno == EAGAIN) {
-        pollfd writable{.fd = descriptor_, .events = POLLOUT};
-        ::poll(&writable, 1, -1);
-      } else if (errno != EINTR) {
+      } else if (errno != EINTR && errno != EAGAIN) {
         failed_ = true;
         throw os_error("cannot write " + name_, errno);
       }
