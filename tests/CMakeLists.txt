@@ -49,3 +49,4 @@ endforeach()
 target_sources(e2e_decode_tests PRIVATE e2e/decode/workbench.cpp)
 
 add_subdirectory(fuzz)
+add_subdirectory(bench)
