@@ -99,7 +99,7 @@ void declare_options(CLI::App& app, Options& options, Typed& typed) {
   list("--comm", options.filter.comms, "NAMES", "Only threads with these names");
   list("--dso", options.filter.dsos, "NAMES", "Only code in these binaries, by path or file name");
   option("--time", options.time, "FROM,TO",
-         "perf's seconds; for stored input also wall-clock times, or \"last 5m\"");
+         "perf's seconds; for stored input also wall-clock times, or last:5m");
 
   app.option_defaults()->group("Bounds");
   option("--window", typed.window, "TIME",
