@@ -76,13 +76,17 @@ class Aggregator::Impl {
 
   Profile take() {
     flow_->settle();
+    const bool dropped_ids = contexts_.dropped_ids();
     sites_.clear();
     contexts_.clear();
     calls_.clear();
     data_sources_.clear();
     spe_event_.reset();
     fold_data_at_ = limits_.data_rows;
-    return builder_.take();
+    if (!dropped_ids) return builder_.take();
+    Grouping without_ids = grouping_;
+    without_ids.pid = without_ids.tid = false;
+    return regrouped(builder_.take(), without_ids);
   }
 
  private:

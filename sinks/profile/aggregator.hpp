@@ -9,7 +9,7 @@ namespace tracepipe {
 
 // What keeps memory from growing with the length of the trace. None changes a total.
 struct AggregatorLimits {
-  // From this many rows on, threads that have not been met yet are told apart by name only. 0: no limit.
+  // A profile that reaches this many rows loses its pids and tids, and keeps the names. 0: no limit.
   std::size_t rows_with_ids = 0;
   // From this many rows and stacks on, a new call stack is cut to "[truncated]" and the last caller.
   std::size_t rows_with_stacks = std::size_t{1} << 19U;

@@ -20,8 +20,13 @@ class ContextFinder {
     return recent.context;
   }
 
+  // For counts that were made under `context` a while ago: it, or what is left of it without ids.
+  [[nodiscard]] ContextId renewed(ContextId context);
+  // If so, some rows have ids and some do not, and the profile must be regrouped.
+  [[nodiscard]] bool dropped_ids() const { return dropped_ids_; }
+
   // Call this when the builder has been emptied.
-  void clear() { recent_.assign(kRecent, {}); }
+  void clear();
 
  private:
   static constexpr std::size_t kRecent = 4096;
@@ -33,10 +38,12 @@ class ContextFinder {
     ContextId context{};
   };
 
+  [[nodiscard]] bool keeps_ids();
   [[nodiscard]] ContextId find(const Origin& origin, Time time, bool keep_pid);
 
   ProfileBuilder& builder_;
   std::size_t rows_with_ids_;
+  bool dropped_ids_ = false;
   Time quantum_;
   std::vector<Recent> recent_{kRecent};
 };

@@ -62,10 +62,11 @@ class TableCounts {
 
     std::sort(tallies.begin(), tallies.end(),
               [](const Tally& left, const Tally& right) { return left.context() < right.context(); });
-    for (std::size_t index = 0; index < tallies.size(); ++index) {
-      expand(tallies[index]);
-      const ContextId context = tallies[index].context();
-      if (index + 1 == tallies.size() || tallies[index + 1].context() != context) settle_blocks(context);
+    for (auto tally = tallies.begin(); tally != tallies.end();) {
+      const ContextId counted = tally->context();
+      const ContextId context = parts_.contexts.renewed(counted);
+      for (; tally != tallies.end() && tally->context() == counted; ++tally) expand(*tally, context);
+      settle_blocks(context);
     }
   }
 
@@ -114,11 +115,11 @@ class TableCounts {
     cell = {.tag = owner | (cell.tag & kArrivalBits)};
   }
 
-  void expand(const Tally& tally) {
+  void expand(const Tally& tally, ContextId context) {
     const Mapping* mapping = mappings_[raw(tally.path())];
     const auto [plain, by_call, by_jump] = tally.visits;
     const std::uint64_t runs = std::uint64_t{plain} + by_call + by_jump;
-    blocks_.count_arrivals({tally.context()}, *mapping, flow()[tally.path()].first, by_call, by_jump);
+    blocks_.count_arrivals({context}, *mapping, flow()[tally.path()].first, by_call, by_jump);
     flow().for_each_block(tally.path(), [&](BlockId id, const Block& /*block*/, bool taken) {
       if (raw(id) >= block_tallies_.size()) block_tallies_.resize(std::size_t{raw(id)} + 1024);
       BlockTally& block = block_tallies_[raw(id)];

@@ -15,10 +15,6 @@ std::uint32_t position_of(Map& index, const typename Map::key_type& key, std::ve
   return entry->second;
 }
 
-std::array<std::uint64_t, 3> key_of(const Context& context, std::uint32_t comm) {
-  return {word_of(context.pid, context.tid), word_of(context.cpu, comm), context.time.count()};
-}
-
 }  // namespace
 
 Address data_key(DataKey key, Address address) {
@@ -52,13 +48,9 @@ EventId ProfileBuilder::event(Event::Kind kind, std::string_view name) {
 ContextId ProfileBuilder::context(const Context& context) {
   const std::uint32_t comm =
       index_.comms.try_emplace(context.comm, static_cast<std::uint32_t>(index_.comms.size())).first->second;
-  return ContextId{
-      position_of(index_.contexts, key_of(context, comm), profile_.contexts, [&] { return context; })};
-}
-
-bool ProfileBuilder::knows(const Context& context) const {
-  const auto comm = index_.comms.find(context.comm);
-  return comm != index_.comms.end() && index_.contexts.contains(key_of(context, comm->second));
+  return ContextId{position_of(
+      index_.contexts, {word_of(context.pid, context.tid), word_of(context.cpu, comm), context.time.count()},
+      profile_.contexts, [&] { return context; })};
 }
 
 ModuleId ProfileBuilder::module(const Module& module) {

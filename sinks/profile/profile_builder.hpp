@@ -45,7 +45,7 @@ class ProfileBuilder {
 
   [[nodiscard]] EventId event(Event::Kind kind, std::string_view name);
   [[nodiscard]] ContextId context(const Context& context);
-  [[nodiscard]] bool knows(const Context& context) const;
+
   [[nodiscard]] ModuleId module(const Module& module);
   [[nodiscard]] FunctionId function(ModuleId module, FileOffset start, std::string_view name);
   [[nodiscard]] SourceFileId source_file(std::string_view path);

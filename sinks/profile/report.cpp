@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <deque>
 #include <set>
 
 #include "ingest/units.hpp"
@@ -77,17 +78,24 @@ struct Line {
 };
 
 // Orders lines, and puts the first `limit` of each time quantum in front. Returns how many those are.
-std::size_t rank(std::vector<Line>& lines, std::uint32_t limit) {
-  std::sort(lines.begin(), lines.end(), [](const Line& left, const Line& right) {
+// There can be millions, so only those that may be shown are given their names, by name(Line&).
+template <class Name>
+std::size_t rank(std::vector<Line>& lines, std::uint32_t limit, Name name) {
+  const auto before = [](const Line& left, const Line& right) {
     return std::tie(left.time, right.weight, left.names) < std::tie(right.time, left.weight, right.names);
-  });
+  };
+  std::sort(lines.begin(), lines.end(), before);
   std::size_t shown = 0;
-  std::size_t in_quantum = 0;
-  Time quantum = kNoTime;
-  for (Line& line : lines) {
-    in_quantum = line.time == quantum ? in_quantum + 1 : 1;
-    quantum = line.time;
-    if (limit == 0 || in_quantum <= limit) std::swap(lines[shown++], line);
+  for (auto first = lines.begin(); first != lines.end();) {
+    const auto end = std::find_if(first, lines.end(),
+                                  [time = first->time](const Line& line) { return line.time != time; });
+    const auto cut = limit == 0 || end - first <= limit ? end : first + limit;
+    const auto ties = std::find_if(
+        cut, end, [least = std::prev(cut)->weight](const Line& line) { return line.weight != least; });
+    std::for_each(first, ties, name);
+    std::sort(first, ties, before);
+    for (; first != cut; ++first) std::swap(lines[shown++], *first);
+    first = end;
   }
   return shown;
 }
@@ -108,8 +116,17 @@ class EventReport {
         options_(options),
         total_(profile.total(id)),
         weight_(options.order && total_[*options.order] != 0 ? *options.order : main_measure(event_, total_)),
-        keys_(profile, options.keys) {
-    sum_over_stacks();
+        keys_(profile, options.keys),
+        has_stacks_(std::any_of(profile.rows.begin(), profile.rows.end(), [id](const Row& row) {
+          return row.key.event == id && row.key.callers != kEmptyStack;
+        })) {
+    if (has_stacks_) {
+      sum_over_stacks();
+      return;
+    }
+    for (const Row& row : profile.rows) {
+      if (row.key.event == id) rows_.push_back({row.key, &row.measures});
+    }
   }
 
   [[nodiscard]] std::string text() const {
@@ -131,25 +148,25 @@ class EventReport {
  private:
   struct Sum {
     RowKey key;
-    Measures measures;
+    const Measures* measures = nullptr;
     std::uint64_t inclusive = 0;  // The weight of the stacks that it is on.
   };
 
   void sum_over_stacks() {
     WordMap<2, std::size_t> positions;
-    const auto sum_for = [&](const RowKey& key, SiteId site) -> Sum& {
+    const auto position_of = [&](const RowKey& key, SiteId site) {
       const auto [entry, added] = positions.try_emplace({word_of(key.context, site), key.data}, rows_.size());
-      if (added) rows_.push_back({.key = {key.event, key.context, site, kEmptyStack, key.data}});
-      return rows_[entry->second];
+      if (added)
+        rows_.push_back({{key.event, key.context, site, kEmptyStack, key.data}, &sums_.emplace_back()});
+      return entry->second;
     };
     for (const Row& row : profile_.rows) {
       if (row.key.event != id_) continue;
-      has_stacks_ = has_stacks_ || row.key.callers != kEmptyStack;
-      sum_for(row.key, row.key.site).measures += row.measures;
+      sums_[position_of(row.key, row.key.site)] += row.measures;
       std::vector<SiteId> frames = profile_.frames_of(row);
       std::sort(frames.begin(), frames.end());
       frames.erase(std::unique(frames.begin(), frames.end()), frames.end());
-      for (const SiteId site : frames) sum_for(row.key, site).inclusive += row.measures[weight_];
+      for (const SiteId site : frames) rows_[position_of(row.key, site)].inclusive += row.measures[weight_];
     }
   }
 
@@ -190,19 +207,21 @@ class EventReport {
     std::vector<Line> lines;
     for (std::size_t index = 0; index < rows.size(); ++index) {
       const Sum& row = rows[index];
-      lines.push_back(
-          {profile_[row.key.context].time, has_stacks_ ? row.inclusive : row.measures[weight_], {}, index});
-      keys_.add_cells(row.key, lines.back().names);
+      lines.push_back({profile_[row.key.context].time,
+                       has_stacks_ ? row.inclusive : (*row.measures)[weight_],
+                       {},
+                       index});
     }
-    const std::size_t shown = rank(lines, options_.limit);
+    const std::size_t shown =
+        rank(lines, options_.limit, [&](Line& line) { keys_.add_cells(rows[line.source].key, line.names); });
     Measures rest;
     for (std::size_t index = 0; index < lines.size(); ++index) {
       const Sum& row = rows[lines[index].source];
       if (index < shown) {
         table.add_row(
-            cells_of(format_percent(row.inclusive, total_[weight_], 2), row.measures, lines[index].names));
+            cells_of(format_percent(row.inclusive, total_[weight_], 2), *row.measures, lines[index].names));
       } else {
-        rest += row.measures;
+        rest += *row.measures;
       }
     }
     if (shown < lines.size()) table.add_remark(cells_of("", rest, {more_rows(lines.size() - shown)}));
@@ -221,7 +240,7 @@ class EventReport {
     const EventReport report(by_line, by_line.rows.front().key.event, options);
     std::vector<Sum> shared;
     for (const Sum& row : report.rows_) {
-      if (row.key.data != RowKey::kOtherData && row.measures.writers.entries().size() > 1)
+      if (row.key.data != RowKey::kOtherData && row.measures->writers.entries().size() > 1)
         shared.push_back(row);
     }
     return shared.empty() ? "  None among the sampled stores.\n" : report.row_table(shared, false);
@@ -249,11 +268,8 @@ class EventReport {
     for (std::size_t index = 0; index < profile_.edges.size(); ++index) {
       const Edge& edge = profile_.edges[index];
       if (edge.event != id_ || (system_calls && !edge.system_call)) continue;
-      Line& line = lines.emplace_back(
-          Line{profile_[edge.context].time, by_misses ? edge.mispredicted : edge.count, {}, index});
-      keys.add_cells({.context = edge.context, .site = edge.from}, line.names);
-      append(line.names, {keys.instruction_name(edge.from), keys.instruction_name(edge.to)});
-      whole += line.weight;
+      lines.push_back({profile_[edge.context].time, by_misses ? edge.mispredicted : edge.count, {}, index});
+      whole += lines.back().weight;
     }
     if (lines.empty()) return "";
 
@@ -271,7 +287,11 @@ class EventReport {
       append(cells, names);
       return cells;
     };
-    const std::size_t shown = rank(lines, options_.limit);
+    const std::size_t shown = rank(lines, options_.limit, [&](Line& line) {
+      const Edge& edge = profile_.edges[line.source];
+      keys.add_cells({.context = edge.context, .site = edge.from}, line.names);
+      append(line.names, {keys.instruction_name(edge.from), keys.instruction_name(edge.to)});
+    });
     Edge rest;
     for (std::size_t index = 0; index < lines.size(); ++index) {
       const Edge& edge = profile_.edges[lines[index].source];
@@ -289,26 +309,22 @@ class EventReport {
     const Profile stacks = regrouped(profile_, grouping);
     const KeyColumns keys = KeyColumns(stacks, options_.keys).contexts_only();
 
-    // Spelling out every stack could take more memory than all the rest.
     std::vector<Line> lines;
     for (std::size_t index = 0; index < stacks.rows.size(); ++index) {
       const Row& row = stacks.rows[index];
       if (row.key.event != id_ || row.measures[weight_] == 0) continue;
       lines.push_back({stacks[row.key.context].time, row.measures[weight_], {}, index});
     }
-    const std::size_t shown = rank(lines, options_.limit);
-    std::uint64_t rest = total_[weight_];
-    const std::size_t hidden = lines.size() - shown;
-    lines.resize(shown);
-    for (Line& line : lines) {
+    const std::size_t shown = rank(lines, options_.limit, [&](Line& line) {
       const Row& row = stacks.rows[line.source];
       Cells frames;
       for (const SiteId site : stacks.frames_of(row)) frames.push_back(keys.frame_name(site));
       keys.add_cells(row.key, line.names);
       line.names.push_back(joined(frames, " > "));
-      rest -= line.weight;
-    }
-    rank(lines, 0);
+    });
+    const std::size_t hidden = lines.size() - shown;
+    lines.resize(shown);
+    std::uint64_t rest = total_[weight_];
 
     TextTable table;
     table.add_number_column("Share");
@@ -319,6 +335,7 @@ class EventReport {
       Cells cells{format_percent(line.weight, total_[weight_], 2), format_count(line.weight)};
       append(cells, line.names);
       table.add_row(cells);
+      rest -= line.weight;
     }
     if (hidden != 0)
       table.add_remark({format_percent(rest, total_[weight_], 2), format_count(rest), more_rows(hidden)});
@@ -332,8 +349,9 @@ class EventReport {
   Measures total_;
   Measure weight_;
   KeyColumns keys_;
+  bool has_stacks_;
   std::vector<Sum> rows_;
-  bool has_stacks_ = false;
+  std::deque<Measures> sums_;  // Of rows_, if there are stacks to add up.
 };
 
 }  // namespace

@@ -136,7 +136,8 @@ class StackCounter final : public FlowCounter, private CallStacks::Listener {
 
   void expand_tallies() {
     for (const auto& [key, visits] : visits_) {
-      const Tally& tally = tallies_[visits.tally];
+      Tally& tally = tallies_[visits.tally];
+      tally.scope.context = parts_.contexts.renewed(tally.scope.context);
       const auto [plain, by_call, by_jump] = visits.counts;
       const std::uint64_t runs = std::uint64_t{plain} + by_call + by_jump;
       tally.table->count_arrivals(tally.scope, *tally.mapping, tally.stretch.first, by_call, by_jump);

@@ -238,15 +238,16 @@ TEST_CASE("a return address belongs to the function that called", "[profile]") {
         Counts{{"dies;abort", 1}, {"next;fault", 1}, {"dies;abort;fault", 1}});
 }
 
-TEST_CASE("threads that come after the limit are told apart by name only", "[profile]") {
+TEST_CASE("a profile with too many rows loses all its pids and no counts", "[profile]") {
   BatchBuilder builder;
   builder.map(small_app(), 0x400000);
   for (const int pid : {1, 2, 3, 4, 1}) {
     builder.thread(thread(pid));
-    builder.sample(Time{1}, 0x400100);
+    run_small_app(builder, 0x400000);
   }
-  CHECK(counts_of(profile_of(builder, {.comm = true, .pid = true}, {.rows_with_ids = 2}), Measure::samples) ==
-        Counts{{"1 main", 2}, {"2 main", 1}, {"main", 2}});
+  const Profile profile = profile_of(builder, {.comm = true, .pid = true}, {.rows_with_ids = 6});
+  CHECK(counts_of(profile, Measure::calls) == Counts{{"loop", 5}, {"leaf", 10}, {"stub", 5}});
+  CHECK(profile.contexts.at(0).comm == "app");
 }
 
 TEST_CASE("latency percentiles are never low, and at most a sixty-fourth high", "[profile]") {
