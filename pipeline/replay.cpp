@@ -80,7 +80,8 @@ StoredReadResult replay(const ReplayRequest& request, const PipelineSettings& se
 
   // The writer's counts, but for what describes this run or is counted again as it is read.
   Counters counters = result.counters;
-  const std::uint64_t decoded_now = std::min(counters.deferred_bytes, decoder.counters().decoded_bytes);
+  // None stays deferred, even if a wrapped ring's counts include trace that it no longer holds.
+  const std::uint64_t decoded_now = request.decodes_kept ? counters.deferred_bytes : 0;
   counters.deferred_bytes -= decoded_now;
   counters.decoded_bytes += decoded_now;
   counters.foreign_contexts += decoder.counters().foreign_contexts;

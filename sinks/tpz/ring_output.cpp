@@ -120,7 +120,7 @@ class RingOutput : public FrameOutput {
     status.counters.stored_bytes += written_;
     status.ring_bytes += closed_bytes_ + current_.bytes;
     if (const auto holds = holds_at(now()); holds && (wrapped_ || now() - *started_ >= 1s)) {
-      const auto seconds = std::chrono::duration_cast<std::chrono::seconds>(*holds);
+      const auto seconds = std::chrono::ceil<std::chrono::seconds>(*holds);
       status.ring_holds = std::min(seconds, status.ring_holds.value_or(seconds));
     }
     if (!rate_warning_.empty()) status.warnings.push_back(rate_warning_);

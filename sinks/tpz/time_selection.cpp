@@ -30,8 +30,9 @@ std::string_view take_digits(std::string_view& text) {
 // Takes exactly `width` digits, whose value is at most `most`.
 bool take_field(std::string_view& text, std::size_t width, int most, int& value) {
   if (text.size() < width || text[0] == '-') return false;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + width, value);
-  if (error != std::errc{} || end != text.data() + width || value > most) return false;
+  const std::string_view field = text.substr(0, width);
+  const auto [end, error] = std::from_chars(field.data(), field.data() + field.size(), value);
+  if (error != std::errc{} || end != field.data() + field.size() || value > most) return false;
   text.remove_prefix(width);
   return true;
 }
