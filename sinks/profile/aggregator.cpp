@@ -166,9 +166,11 @@ class Aggregator::Impl {
 
   void count(const Batch& batch, const BranchEntry& entry, EventId event, ContextId context) {
     const std::uint64_t mispredicted = entry.mispredicted() ? 1 : 0;
+    const std::uint64_t predictions = entry.mispredicted() || entry.predicted() ? 1 : 0;
     Measures& measures = builder_.row({event, context, sites_.site_at(batch, entry.from)});
     ++measures[Measure::branches];
     measures[Measure::mispredicted] += mispredicted;
+    measures[Measure::predictions] += predictions;
     measures[Measure::cycles] += entry.cycles();
     if (!grouping_.edges) return;
     builder_.add_edge({.event = event,
@@ -178,6 +180,7 @@ class Aggregator::Impl {
                        .system_call = entry.type() == kSystemCallBranch,
                        .count = 1,
                        .mispredicted = mispredicted,
+                       .predictions = predictions,
                        .cycles = entry.cycles(),
                        .timed = entry.cycles() == 0 ? 0U : 1U});
   }

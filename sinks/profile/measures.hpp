@@ -18,8 +18,9 @@ enum class Measure : std::uint8_t {
   calls,
   branches,  // ETM and branch stacks: taken branches, at their source. SPE: branch records.
   mispredicted,
-  cycles,  // Branch stacks: the cycles that led up to the branches.
-  loads,   // This and the rest are SPE's.
+  predictions,  // Branch stacks: the entries that say whether they were mispredicted.
+  cycles,       // Branch stacks: the cycles that led up to the branches.
+  loads,        // This and the rest are SPE's.
   stores,
   l1d_accesses,  // A miss is an access too.
   l1d_misses,

@@ -62,6 +62,7 @@ class Merger {
                     .system_call = edge.system_call,
                     .count = edge.count,
                     .mispredicted = edge.mispredicted,
+                    .predictions = edge.predictions,
                     .cycles = edge.cycles,
                     .timed = edge.timed});
   }
@@ -113,6 +114,7 @@ class Merger {
 void Edge::add_counts(const Edge& other) {
   count += other.count;
   mispredicted += other.mispredicted;
+  predictions += other.predictions;
   cycles += other.cycles;
   timed += other.timed;
 }

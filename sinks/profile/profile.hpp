@@ -130,6 +130,7 @@ struct Edge {
 
   std::uint64_t count = 0;
   std::uint64_t mispredicted = 0;
+  std::uint64_t predictions = 0;  // See Measure::predictions.
   std::uint64_t cycles = 0;
   std::uint64_t timed = 0;  // The entries that have a cycle count.
 

@@ -282,7 +282,7 @@ class EventReport {
       const double cycles =
           static_cast<double>(edge.cycles) / static_cast<double>(std::max<std::uint64_t>(edge.timed, 1));
       Cells cells{format_percent(by_misses ? edge.mispredicted : edge.count, whole, 2),
-                  format_count(edge.count), format_percent(edge.mispredicted, edge.count, 1),
+                  format_count(edge.count), format_percent(edge.mispredicted, edge.predictions, 1),
                   edge.timed == 0 ? "-" : fmt::format("{:.1f}", cycles)};
       append(cells, names);
       return cells;

@@ -220,7 +220,7 @@ std::vector<MeasureColumn> measure_columns(const Profile& profile, const Event& 
     if (total[Measure::period] != 0) columns.count("Events", Measure::period);
     if (total[Measure::branches] != 0) columns.count("Branches", Measure::branches);
     columns.count_if_weight("Mispredicted", Measure::mispredicted);
-    columns.rate("Mispred", Measure::mispredicted, Measure::branches);
+    columns.rate("Mispred", Measure::mispredicted, Measure::predictions);
   }
   return columns.take();
 }

@@ -205,6 +205,13 @@ TEST_CASE_METHOD(Fixture, "branch stacks give hot edges and system-call sites", 
   CHECK(lines.back() == "100.00% 1 0.0% - puts+0x4 [not recorded]");
 }
 
+TEST_CASE_METHOD(Fixture, "branches that record no prediction have no misprediction rate", "[report]") {
+  stack({{at(0x400124), at(0x400100)}});
+  const Strings lines = report({"symbol"});
+  check_line(lines, "Share Samples Events Branches Symbol");
+  check_line(lines, "100.00% 1 - - main+0x24 main+0x0");
+}
+
 TEST_CASE_METHOD(Fixture, "events are not added to each other", "[report]") {
   sample(Time{1}, 0x400100, {}, {}, "cycles").period = 1000;
   sample(Time{1}, 0x400200, {}, {}, "cycles").period = 3000;
