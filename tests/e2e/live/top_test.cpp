@@ -148,6 +148,21 @@ TEST_CASE("without a terminal, top prints plain tables", "[top]") {
   CHECK_FALSE(support::exists(dir / "tracepipe.tpz"));
 }
 
+TEST_CASE("top's last table has report's total and hottest function", "[top]") {
+  const support::TempDir dir;
+  const synth::Buffer recording = demo_recording(dir, GENERATE("etm", "spe"));
+  const auto output_of = [&](const std::string& command) {
+    return support::run_tracepipe({command, "--symfs", dir / "symfs", "--limit", "1"}, recording).out;
+  };
+  const std::string report = output_of("report");
+  const support::Strings top = support::lines_of(output_of("top"));
+  REQUIRE(top.size() >= 4);
+  const support::Strings caption = support::words_of(top[top.size() - 4]);
+  const support::Strings row = support::words_of(top[top.size() - 2]);
+  CHECK(contains(report, " " + caption.at(2) + " "));
+  CHECK(contains(report, " " + row.at(row.size() - 2)));
+}
+
 TEST_CASE("a stuck reader of top does not stop the capture", "[top]") {
   const support::TempDir dir;
   Recorder recorder(dir);
