@@ -53,7 +53,9 @@ OpencsdTree::OpencsdTree(const EtmConfig& config, Job job) : config_(config) {
   [[maybe_unused]] static const ocsd_err_t silenced = ocsd_def_errlog_init(OCSD_ERR_SEV_NONE, 0);
   handle_ = ocsd_create_dcd_tree(OCSD_TRC_SRC_SINGLE, 0);
   unsigned char id = 0;
-  const int flags = job == Job::decode ? OCSD_CREATE_FLG_FULL_DECODER : OCSD_CREATE_FLG_PACKET_PROC;
+  // Left to recover from a bad packet or an empty return stack, OpenCSD 1.3.3 goes on to use freed memory.
+  constexpr int kDecoding = OCSD_CREATE_FLG_FULL_DECODER | OCSD_OPFLG_PKTDEC_HALT_BAD_PKTS;
+  const int flags = job == Job::decode ? kDecoding : OCSD_CREATE_FLG_PACKET_PROC;
   if (handle_ == nullptr || create_decoder(handle_, config, flags, id) != OCSD_OK) return;
   usable_ = OCSD_OK == (job == Job::decode
                             ? ocsd_dt_set_gen_elem_outfn(handle_, on_element, this)
@@ -102,7 +104,7 @@ std::size_t OpencsdTree::feed(Bytes bytes, std::size_t index) {
                              static_cast<std::uint32_t>(bytes.size() - done), &bytes[done], &taken);
     const ocsd_datapath_resp_t response = drain(first);
     const bool stuck = taken == 0 && !OCSD_DATA_RESP_IS_WAIT(first);
-    if (OCSD_DATA_RESP_IS_FATAL(response) || stuck) return std::min(done + taken, bytes.size() - 1);
+    if (OCSD_DATA_RESP_IS_FATAL(response) || stuck) return done + std::max(taken, 1U) - 1;
     done += taken;
   }
   return done;
