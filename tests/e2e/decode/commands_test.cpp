@@ -201,9 +201,9 @@ TEST_CASE_METHOD(Workbench, "each filter keeps just its own trace, when decoding
       {{"--cpu", "1", "--pid", "100"}, second.ips}};
   for (const auto& [filter, kept] : filters) {
     CAPTURE(filter);
-    CHECK(difference(instructions(stream.pipe(), filter).ips(), kept) == "");
-    CHECK(difference(instructions(view_of(whole), filter).ips(), kept) == "");
+    CHECK(difference(instructions(stream.pipe(), filter).ips(), kept) == kSame);
+    CHECK(difference(instructions(view_of(whole), filter).ips(), kept) == kSame);
     const Result deferred = run_tracepipe(Command{"--defer", "-o", "tpz:-"} + filter, stream.pipe());
-    CHECK(difference(instructions(view_of(deferred.out)).ips(), kept) == "");
+    CHECK(difference(instructions(view_of(deferred.out)).ips(), kept) == kSame);
   }
 }

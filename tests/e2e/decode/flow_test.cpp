@@ -70,8 +70,8 @@ TEST_CASE_METHOD(Workbench, "both engines give back exactly what ran under qemu"
   symfs = truth.symfs;
 
   const Decoded got = decode(truth.stream(unit).pipe(), "ip", "i1i", {"--decoder", engine});
-  CHECK(difference(got.ips(), truth.addresses()) == "");
-  CHECK(got.gaps == Strings{});
+  CHECK(difference(got.ips(), truth.addresses()) == kSame);
+  CHECK(got.gaps == kNoGaps);
   CHECK((got.counters.at("opencsd_bytes") != 0) == (engine == "opencsd"));
 }
 
@@ -96,7 +96,64 @@ TEST_CASE_METHOD(Workbench,
   REQUIRE(run_tracepipe({"--symfs", truth.symfs, "-o", dir / "truth.tpz"},
                         truth.stream({.return_stack = true}).pipe())
               .status == 0);
-  CHECK(difference(decode(view_of(dir.read("truth.tpz")), "ip,addr,flags").rows(), expected) == "");
+  CHECK(difference(decode(view_of(dir.read("truth.tpz")), "ip,addr,flags").rows(), expected) == kSame);
+}
+
+TEST_CASE_METHOD(Workbench, "a long fragment has no seams, wherever interrupts and switches meet its syncs") {
+  const EtmUnit unit = GENERATE(EtmUnit{.return_stack = true, .cycle_counts = true},
+                                EtmUnit{.ete = false, .branch_broadcast = true});
+  Execution execution(program(), 0, 3);
+  Random random(3);
+  EtmTracer tracer(unit, 64);
+  tracer.start(execution.address(), 100).timestamp(1000);
+  Rows every_101st;
+  std::uint64_t executed = 0;
+  for (int tid = 100; tracer.size() < 700'000;) {
+    const Stretch stretch = execution.next();
+    for (std::uint64_t ip = stretch.start; ip <= stretch.branch.from; ip += 4) {
+      if (++executed % 101 == 0) every_101st.push_back({hex(ip), std::to_string(tid)});
+    }
+    tracer.branch(stretch.branch);
+    if (random.percent(10)) tracer.cycles(random.between(16, 500));
+    if (random.percent(10)) tracer.timestamp(1000 + executed);
+    if (random.percent(5)) tracer.switch_thread(tid ^= 1, execution.address());
+    if (random.percent(5)) {
+      // A timestamp keeps the two addresses apart, for the reason given in the next test.
+      if (unit.return_stack) tracer.timestamp(1000 + executed);
+      tracer.exception(EtmException::irq, execution.address()).start(execution.address(), tid);
+    }
+  }
+  PerfStream stream = etm({.unit = unit});
+  stream.fork({.tid = 101, .time = 5}, 100, 100)
+      .fragment({.time = 1001 + executed}, tracer.take(), kRaw)
+      .round();
+
+  for (const char* engine : {"native", "opencsd"}) {
+    CAPTURE(unit.ete, engine);
+    const Decoded got = decode(stream.pipe(), "ip,tid", "i101i", {"--decoder", engine, "-j3"});
+    CHECK(got.counters.at("instructions") == executed);
+    CHECK(difference(got.rows(), every_101st) == kSame);
+    CHECK(got.gaps == kNoGaps);
+  }
+}
+
+// OpenCSD 1.3.3 pops the return stack here, though the exception gives the branch's target.
+TEST_CASE_METHOD(SmallCode, "an exception at the target of an indirect branch needs no return stack entry") {
+  const EtmUnit unit{.return_stack = true};
+  EtmPackets packets(unit);
+  packets.sync()
+      .trace_on()
+      .address(kUser, kUserContext100)
+      .atoms("E")
+      .exception(EtmException::irq, kUser + 4, true);
+  packets.sync().trace_on().address(kUser + 4, kUserContext100).atoms("E");
+  const Buffer input = recording({a64::kBr, a64::b(0)}, packets.bytes(), unit);
+
+  const Decoded native = instructions(input);
+  const Decoded opencsd = instructions(input, with("opencsd"));
+  CHECK(native.ips() == Numbers{kUser, kUser + 4});
+  CHECK(native.gaps == kNoGaps);
+  CHECK(opencsd.ips() == native.ips());
 }
 
 TEST_CASE_METHOD(SmallCode,
@@ -255,7 +312,7 @@ TEST_CASE_METHOD(Workbench, "an overflow or a bad packet is a gap, and decoding 
   const Decoded got =
       instructions(etm().fragment({.time = 3000}, before.bytes + damage + after.bytes, kRaw).round().pipe(),
                    {"--decoder", engine});
-  CHECK(difference(got.ips(), before.ips + after.ips) == "");
+  CHECK(difference(got.ips(), before.ips + after.ips) == kSame);
   CHECK(got.gaps == Strings{cause});
 }
 
@@ -291,7 +348,7 @@ TEST_CASE_METHOD(Workbench,
   for (std::size_t index = 0; index < times.size(); ++index) {
     clamped.push_back(std::clamp(times[index], bounds[index].first, bounds[index].second));
   }
-  CHECK(difference(times, clamped) == "");
+  CHECK(difference(times, clamped) == kSame);
 }
 
 TEST_CASE_METHOD(Workbench, "timestamps on an unknown clock give way to the fragment's bounds") {
@@ -300,7 +357,7 @@ TEST_CASE_METHOD(Workbench, "timestamps on an unknown clock give way to the frag
   stream.itrace_start({.time = 4000}).fragment({.time = 5000}, piece.bytes, kRaw).round();
 
   const Decoded got = decode(stream.pipe(), "ip,time", "i1i");
-  REQUIRE(difference(got.ips(), piece.ips) == "");
+  REQUIRE(difference(got.ips(), piece.ips) == kSame);
   CHECK(std::ranges::min(got.samples.numbers("time")) >= 4000);
   CHECK(std::ranges::max(got.samples.numbers("time")) <= 5000);
 }

@@ -23,7 +23,7 @@ TEST_CASE_METHOD(Workbench, "decoding does not run across the border of two frag
   stream.auxtrace({}, 0, cut_in_a_packet + resumed).round();
 
   const Decoded got = instructions(stream.pipe(), {"--decoder", GENERATE("native", "opencsd")});
-  CHECK(difference(got.ips(), first.ips + second.ips) == "");
+  CHECK(difference(got.ips(), first.ips + second.ips) == kSame);
   CHECK(got.has_gap("no_sync"));
   CHECK(got.counters.at("fragments") == 2);
 }
@@ -36,8 +36,8 @@ TEST_CASE_METHOD(Workbench, "each AUX record's flags say whether its bytes are f
   stream.fragment({.cpu = 1, .time = 2000}, framed(trace_id_of(1), in_frames.bytes)).round();
 
   const Decoded got = instructions(stream.pipe());
-  CHECK(difference(got.ips_where("cpu", 0), raw.ips) == "");
-  CHECK(difference(got.ips_where("cpu", 1), in_frames.ips) == "");
+  CHECK(difference(got.ips_where("cpu", 0), raw.ips) == kSame);
+  CHECK(difference(got.ips_where("cpu", 1), in_frames.ips) == kSame);
   CHECK(got.gaps.empty());
 }
 
@@ -57,8 +57,8 @@ TEST_CASE_METHOD(Workbench, "the driver's filler and perf's padding are neither 
   stream.auxtrace({}, offset, Buffer(61, 0x70)).round();
 
   const Decoded got = instructions(stream.pipe());
-  CHECK(difference(got.ips(), ran) == "");
-  CHECK(got.gaps == Strings{});
+  CHECK(difference(got.ips(), ran) == kSame);
+  CHECK(got.gaps == kNoGaps);
 }
 
 TEST_CASE_METHOD(Workbench, "a barrier restarts the decoders behind its sink") {
@@ -70,7 +70,7 @@ TEST_CASE_METHOD(Workbench, "a barrier restarts the decoders behind its sink") {
 
   const Decoded got =
       instructions(etm({.unit = kEtm4}).fragment({.time = 3000}, frames.take()).round().pipe());
-  CHECK(difference(got.ips(), before.ips + after.ips) == "");
+  CHECK(difference(got.ips(), before.ips + after.ips) == kSame);
   CHECK(got.has_gap("sink_wrapped"));
 }
 
@@ -86,7 +86,7 @@ TEST_CASE_METHOD(Workbench, "a loss flag gives a gap on its CPU and costs no sam
   stream.round().fragment({.cpu = 2, .time = 2600}, second.bytes, kRaw).round();
 
   const Decoded got = instructions(stream.pipe());
-  CHECK(difference(got.ips(), first.ips + second.ips) == "");
+  CHECK(difference(got.ips(), first.ips + second.ips) == kSame);
   CHECK(got.gaps == Strings{cause});
   CHECK(got.gap_cpus == Strings{"2"});
   CHECK(contains(got.err, cause));
@@ -102,7 +102,7 @@ TEST_CASE_METHOD(Workbench, "bytes whose AUX record was lost are decoded, with a
   stream.lost({.time = 2900}, 3).fragment({.time = 3600}, last.bytes, kRaw).round();
 
   const Decoded got = instructions(stream.pipe());
-  CHECK(difference(got.ips(), first.ips + orphan.ips + last.ips) == "");
+  CHECK(difference(got.ips(), first.ips + orphan.ips + last.ips) == kSame);
   CHECK(got.has_gap("lost_aux_record"));
   CHECK(got.has_gap("lost_records"));
   CHECK(got.counters.at("lost_records") == 3);
@@ -115,7 +115,7 @@ TEST_CASE_METHOD(Workbench, "an AUX record whose bytes never come is a gap") {
   stream.aux({.time = 2600}, 4096, piece.bytes.size(), kRaw).auxtrace({}, 4096, piece.bytes).round();
 
   const Decoded got = instructions(stream.pipe());
-  CHECK(difference(got.ips(), piece.ips) == "");
+  CHECK(difference(got.ips(), piece.ips) == kSame);
   CHECK(got.gaps == Strings{"missing_bytes"});
 }
 
@@ -135,8 +135,8 @@ TEST_CASE_METHOD(Workbench, "per-thread rings follow their threads from CPU to C
   }
 
   const Decoded got = instructions(stream.pipe());
-  for (const auto& [tid, ran] : by_thread) CHECK(difference(got.ips_where("tid", tid), ran) == "");
-  for (const auto& [cpu, ran] : by_cpu) CHECK(difference(got.ips_where("cpu", cpu), ran) == "");
+  for (const auto& [tid, ran] : by_thread) CHECK(difference(got.ips_where("tid", tid), ran) == kSame);
+  for (const auto& [cpu, ran] : by_cpu) CHECK(difference(got.ips_where("cpu", cpu), ran) == kSame);
   CHECK(got.distinct("pid") == Strings{"100"});
 }
 
@@ -166,8 +166,8 @@ TEST_CASE_METHOD(Workbench, "a shared sink scatters each CPU's trace over the ri
   stream.fragment({.cpu = 3, .time = 1900}, drains[0]).round();
 
   const Decoded got = instructions(stream.pipe(), {"--decoder", GENERATE("native", "opencsd")});
-  for (const auto& [cpu, ips] : ran) CHECK(difference(got.ips_where("cpu", cpu), ips) == "");
-  CHECK(got.gaps == Strings{});
+  for (const auto& [cpu, ips] : ran) CHECK(difference(got.ips_where("cpu", cpu), ips) == kSame);
+  CHECK(got.gaps == kNoGaps);
 }
 
 TEST_CASE_METHOD(Workbench, "trace ids come from HW_ID records, early or late, and else from the metadata") {
@@ -189,7 +189,7 @@ TEST_CASE_METHOD(Workbench, "trace ids come from HW_ID records, early or late, a
 
   const Decoded got = instructions(stream.pipe());
   CHECK(got.distinct("cpu") == Strings{"1"});
-  CHECK(difference(got.ips(), piece.ips) == "");
+  CHECK(difference(got.ips(), piece.ips) == kSame);
 }
 
 TEST_CASE_METHOD(Workbench, "256 CPUs can use the same trace ids on sinks of their own") {
@@ -207,7 +207,7 @@ TEST_CASE_METHOD(Workbench, "256 CPUs can use the same trace ids on sinks of the
   }
 
   const Decoded got = instructions(stream.round().pipe());
-  CHECK(difference(got.ips(), ran) == "");
+  CHECK(difference(got.ips(), ran) == kSame);
   CHECK(got.distinct("cpu") == cpus);
 }
 
@@ -218,7 +218,7 @@ TEST_CASE_METHOD(Workbench, "every version of the metadata is read, also for a s
 
   const Decoded got = instructions(stream.pipe());
   CHECK(got.distinct("cpu") == Strings{"6"});
-  CHECK(difference(got.ips(), piece.ips) == "");
+  CHECK(difference(got.ips(), piece.ips) == kSame);
 }
 
 TEST_CASE_METHOD(Workbench, "trace of an id that no CPU has is a gap") {
@@ -228,7 +228,7 @@ TEST_CASE_METHOD(Workbench, "trace of an id that no CPU has is a gap") {
 
   const Decoded got =
       instructions(etm({.unit = kEtm4}).fragment({.time = 2000}, frames.take()).round().pipe());
-  CHECK(difference(got.ips(), known.ips) == "");
+  CHECK(difference(got.ips(), known.ips) == kSame);
   CHECK(got.gaps == Strings{"unknown_source"});
 }
 
@@ -255,7 +255,8 @@ TEST_CASE_METHOD(Workbench, "overlapping snapshots decode no stretch twice") {
   commit();
   stream.auxtrace({}, ends[3], part_of(ring, ends[3]));
 
-  CHECK(difference(instructions(stream.pipe()).ips(), pieces[2].ips + pieces[3].ips + pieces[4].ips) == "");
+  CHECK(difference(instructions(stream.pipe()).ips(), pieces[2].ips + pieces[3].ips + pieces[4].ips) ==
+        kSame);
 }
 
 TEST_CASE_METHOD(Workbench, "a fragment larger than --memory decodes at -j4") {
@@ -283,6 +284,6 @@ TEST_CASE_METHOD(Workbench, "a fragment larger than --memory decodes at -j4") {
   INFO(got.err);
   CHECK(got.status == 0);
   CHECK(got.counters.at("instructions") == executed);
-  CHECK(difference(got.ips(), every_97th) == "");
-  CHECK(got.gaps == Strings{});
+  CHECK(difference(got.ips(), every_97th) == kSame);
+  CHECK(got.gaps == kNoGaps);
 }

@@ -43,7 +43,7 @@ TEST_CASE_METHOD(Workbench, "either form is read from a pipe, a FIFO, a redirect
     const Decoded got = read(run_shell(script, {}, {.folder = dir.path()}));
     INFO(script << "\n" << got.err);
     CHECK(got.status == 0);
-    CHECK(difference(got.ips(), piece.ips) == "");
+    CHECK(difference(got.ips(), piece.ips) == kSame);
   }
 }
 
@@ -88,7 +88,7 @@ TEST_CASE_METHOD(Workbench, "each stream after a restart of perf starts afresh, 
   const Decoded got = decode(
       etm().fragment({.time = 2000}, piece.bytes, aux_flag::kRaw).round().pipe() + between + last.pipe(),
       "ip,dso", "i1i");
-  CHECK(difference(got.ips(), piece.ips + kHundredPcs) == "");
+  CHECK(difference(got.ips(), piece.ips + kHundredPcs) == kSame);
   CHECK(got.distinct("dso") == Strings{kApp, ""});
   CHECK(got.gaps == Strings{"restart"});
   CHECK(got.counters.at("streams") == 2);
@@ -122,7 +122,7 @@ TEST_CASE_METHOD(Workbench,
     CHECK(contains(stored.err, "cut off"));
     const std::size_t whole_records = (std::max(cut + kPayload, more.size()) - more.size()) / 32;
     CHECK(difference(try_decode(view_of(stored.out), "ip").ips(),
-                     pc_series(0x40'1000, 100 + whole_records)) == "");
+                     pc_series(0x40'1000, 100 + whole_records)) == kSame);
   }
 }
 

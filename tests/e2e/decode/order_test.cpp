@@ -72,8 +72,8 @@ struct Commits {
   void check(const Decoded& got) const {
     INFO(got.err);
     CHECK(got.status == 0);
-    for (const auto& [cpu, ips] : ran) CHECK(difference(got.ips_where("cpu", cpu), ips) == "");
-    CHECK(got.gaps == Strings{});
+    for (const auto& [cpu, ips] : ran) CHECK(difference(got.ips_where("cpu", cpu), ips) == kSame);
+    CHECK(got.gaps == kNoGaps);
   }
 
   [[nodiscard]] std::string view() const { return kind == "spe" ? "o" : "i1i"; }
@@ -127,11 +127,11 @@ TEST_CASE_METHOD(Workbench, "no CPU's samples depend on -j, --window or a trip t
 
   for (const Command& options : {Command{"-j2"}, {"-j7", "--window", "1ns"}, {"-j3", "--window", "inf"}}) {
     CAPTURE(options);
-    CHECK(difference(decode(view_of(demo.out), fields, "", options).rows_by_cpu(), expected) == "");
+    CHECK(difference(decode(view_of(demo.out), fields, "", options).rows_by_cpu(), expected) == kSame);
   }
   const Result stored = run_tracepipe({"--symfs", symfs, "-j3", "-o", "tpz:-"}, view_of(demo.out));
   symfs = dir.path();
-  CHECK(difference(decode(view_of(stored.out), fields).rows_by_cpu(), expected) == "");
+  CHECK(difference(decode(view_of(stored.out), fields).rows_by_cpu(), expected) == kSame);
 }
 
 TEST_CASE_METHOD(Workbench,
@@ -146,7 +146,7 @@ TEST_CASE_METHOD(Workbench,
   const Decoded got = decode(stream.pipe(), "time,late", "", {"-j3"});
   Numbers every_fifth;
   for (std::uint64_t time = 1000; time < 2000; time += 5) every_fifth.push_back(time);
-  CHECK(difference(got.samples.numbers("time"), every_fifth) == "");
+  CHECK(difference(got.samples.numbers("time"), every_fifth) == kSame);
   CHECK(got.distinct("late") == Strings{"0"});
 }
 
@@ -180,5 +180,5 @@ TEST_CASE_METHOD(Workbench, "trace whose next round never comes is decoded once 
   Child child(tracepipe(arguments("ip", "i1i", {"--window", "50ms"})));
   child.feed(etm().fragment({.time = 2000}, piece.bytes, aux_flag::kRaw).round().pipe());
   CHECK(eventually([&] { return lines_of(child.out()).size() == piece.ips.size() + 1; }));
-  CHECK(difference(read(child.finish()).ips(), piece.ips) == "");
+  CHECK(difference(read(child.finish()).ips(), piece.ips) == kSame);
 }

@@ -98,7 +98,7 @@ TEST_CASE_METHOD(Workbench, "unknown SPE packets are skipped by their length") {
   const Buffer bytes = unknown_counter + unknown_address + spe_series(kPc, 3, 1000);
   const Decoded got = decode(spe().fragment({.time = 2000}, bytes).round().pipe(), "ip");
   CHECK(got.ips() == pc_series(kPc, 3));
-  CHECK(got.gaps == Strings{});
+  CHECK(got.gaps == kNoGaps);
 }
 
 TEST_CASE_METHOD(Workbench, "of a record's two context packets, that of EL2 names the thread") {
@@ -108,7 +108,7 @@ TEST_CASE_METHOD(Workbench, "of a record's two context packets, that of EL2 name
   const Decoded got =
       decode(spe().fragment({.time = 2000}, el1 + el2 + rest + el2 + el1 + rest).round().pipe(), "ip,tid");
   CHECK(got.rows() == Rows{{"0x401000", "100"}, {"0x401000", "100"}});
-  CHECK(got.gaps == Strings{});
+  CHECK(got.gaps == kNoGaps);
 }
 
 TEST_CASE_METHOD(Workbench, "an SPE record that is cut short does not run on into the next fragment") {
@@ -150,7 +150,7 @@ TEST_CASE_METHOD(Workbench, "SPE snapshots of a wrapped ring repeat no record") 
   // The first record of a wrapped ring may be the tail of one, so it can be left out.
   const Numbers got = decode(stream.pipe(), "ip").ips();
   const std::size_t oldest = got.size() == 228 ? 72 : 73;
-  CHECK(difference(got, pc_series(kPc + (4 * oldest), 300 - oldest)) == "");
+  CHECK(difference(got, pc_series(kPc + (4 * oldest), 300 - oldest)) == kSame);
 }
 
 TEST_CASE_METHOD(Workbench, "without context packets, switch records say whose SPE record it is") {
@@ -188,7 +188,7 @@ TEST_CASE_METHOD(Workbench,
   }
 
   const Decoded got = decode(stream.fragment({.time = 12'000'000}, bytes).round().pipe(), "tid,sym");
-  CHECK(difference(got.samples.numbers("tid"), expected) == "");
+  CHECK(difference(got.samples.numbers("tid"), expected) == kSame);
   CHECK(got.counters.at("foreign_contexts") > 0);
   CHECK(contains(got.err, "namespace"));
 }
@@ -201,7 +201,7 @@ TEST_CASE_METHOD(Workbench, "a context packet outweighs a switch record that is 
                   spe_series(kPc, 50, 1'000'000, 20'000, 100) + spe_series(kPc, 50, 2'000'000, 20'000, 101));
 
   const Decoded got = decode(stream.round().pipe(), "tid");
-  CHECK(difference(got.samples.numbers("tid"), Numbers(50, 100) + Numbers(50, 101)) == "");
+  CHECK(difference(got.samples.numbers("tid"), Numbers(50, 100) + Numbers(50, 101)) == kSame);
   CHECK(got.counters.at("foreign_contexts") == 0);
 }
 
@@ -292,6 +292,6 @@ TEST_CASE_METHOD(Workbench, "a live perf record stores the samples that perf scr
   std::ranges::sort(rows);
   std::ranges::sort(expected);
   CHECK(expected.size() > 10);
-  CHECK(difference(rows, expected) == "");
+  CHECK(difference(rows, expected) == kSame);
   CHECK(frames == number_of(printed.out));
 }

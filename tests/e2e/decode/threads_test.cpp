@@ -46,7 +46,7 @@ TEST_CASE_METHOD(Workbench,
   stream.fork({.tid = 105, .time = 10}, 100, 100).itrace_start({.tid = 105, .time = 900});
   stream.fragment({.tid = 105, .time = 2000}, piece.bytes, kRaw).round();
 
-  CHECK(difference(instructions(stream.pipe()).ips_where("tid", 105), piece.ips) == "");
+  CHECK(difference(instructions(stream.pipe()).ips_where("tid", 105), piece.ips) == kSame);
 }
 
 TEST_CASE_METHOD(TwoPrograms, "processes that take turns in one fragment each run their own code") {
@@ -65,7 +65,7 @@ TEST_CASE_METHOD(TwoPrograms, "processes that take turns in one fragment each ru
   stream.fragment({.time = 4000}, first.bytes + second.bytes + third.bytes, kRaw).round();
 
   const Decoded got = decode(stream.pipe(), "ip,comm,dso", "i1i", {"--decoder", engine});
-  CHECK(difference(got.ips(), first.ips + second.ips + third.ips) == "");
+  CHECK(difference(got.ips(), first.ips + second.ips + third.ips) == kSame);
   CHECK(got.distinct("comm") == Strings{"app", "other", "app"});
   CHECK(got.distinct("dso") == Strings{kApp, "/bin/other", kApp});
 }
@@ -87,7 +87,7 @@ TEST_CASE_METHOD(TwoPrograms,
   stream.fragment({.pid = 0, .time = 4000}, before.bytes + after.bytes, kRaw).round();
 
   const Decoded got = decode(stream.pipe(), "ip,comm,dso", "i1i", {"--decoder", engine});
-  CHECK(difference(got.ips(), before.ips + after.ips) == "");
+  CHECK(difference(got.ips(), before.ips + after.ips) == kSame);
   CHECK(got.distinct("dso") == Strings{kApp, "/bin/other"});
   CHECK(got.distinct("comm") == (change == "dlopen" ? Strings{"app"} : Strings{"app", "other"}));
 }
@@ -99,7 +99,7 @@ TEST_CASE_METHOD(TwoPrograms, "a child keeps what its parent had mapped at the f
   stream.fragment({.pid = 300, .time = 2000}, child.bytes, kRaw).round();
 
   const Decoded got = decode(stream.pipe(), "ip,pid,comm", "i1i");
-  CHECK(difference(got.ips_where("pid", 300), child.ips) == "");
+  CHECK(difference(got.ips_where("pid", 300), child.ips) == kSame);
   CHECK(got.distinct("comm") == Strings{"app"});
 }
 
@@ -111,7 +111,7 @@ TEST_CASE_METHOD(Workbench, "a mapping that perf reads a round after the trace t
       .mmap({.cpu = 1, .time = 2}, program().image.mapping(kApp))
       .round();
 
-  CHECK(difference(instructions(stream.pipe()).ips(), piece.ips) == "");
+  CHECK(difference(instructions(stream.pipe()).ips(), piece.ips) == kSame);
 }
 
 TEST_CASE_METHOD(TwoPrograms, "trace with no timestamps is read against the mappings at its fragment's end") {
@@ -126,7 +126,7 @@ TEST_CASE_METHOD(TwoPrograms, "trace with no timestamps is read against the mapp
   stream.itrace_start({.time = 1700}).mmap({.time = 1800}, other.image.mapping("/bin/other"));
   stream.fragment({.time = 2600}, after.bytes, kRaw).round();
 
-  CHECK(difference(instructions(stream.pipe()).ips(), before.ips + after.ips) == "");
+  CHECK(difference(instructions(stream.pipe()).ips(), before.ips + after.ips) == kSame);
 }
 
 TEST_CASE_METHOD(
@@ -167,7 +167,7 @@ TEST_CASE_METHOD(TwoPrograms, "a missing binary is named, and with nothing decod
   CHECK(contains(nothing.err, "/bin/absent"));
 
   const Decoded some = instructions(stream.fragment({.time = 4000}, found.bytes, kRaw).round().pipe());
-  CHECK(difference(some.ips(), found.ips) == "");
+  CHECK(difference(some.ips(), found.ips) == kSame);
   CHECK(some.has_gap("missing_binary"));
   CHECK(contains(some.err, "/bin/absent"));
   CHECK(contains(some.err, "%"));

@@ -57,8 +57,8 @@ TEST_CASE_METHOD(Workbench,
       run_tracepipe(Command{"-o", "tpz:-"} + (deferred ? Command{"--defer"} : Command{}), view_of(demo.out));
   CHECK(stored.status == (deferred ? 0 : 3));
   const Decoded later = decode(view_of(stored.out), kFlowFields);
-  CHECK(difference(later.rows_by_cpu(), expected) == "");
-  CHECK(later.gaps == Strings{});
+  CHECK(difference(later.rows_by_cpu(), expected) == kSame);
+  CHECK(later.gaps == kNoGaps);
 }
 
 TEST_CASE_METHOD(
@@ -79,14 +79,14 @@ TEST_CASE_METHOD(
   const std::string binaries = std::exchange(symfs, dir / "empty");
   dir.write("empty/nothing", "");
   const Decoded without = instructions(view_of(stored.out));
-  CHECK(difference(without.ips(), known.ips + next.ips) == "");
+  CHECK(difference(without.ips(), known.ips + next.ips) == kSame);
   CHECK(without.has_gap("missing_binary"));
 
   symfs = binaries;
   install("/bin/other", other.image);
   const Decoded with = instructions(view_of(stored.out));
-  CHECK(difference(with.ips(), known.ips + missing.ips + next.ips) == "");
-  CHECK(with.gaps == Strings{});
+  CHECK(difference(with.ips(), known.ips + missing.ips + next.ips) == kSame);
+  CHECK(with.gaps == kNoGaps);
 }
 
 TEST_CASE_METHOD(Workbench, "--no-keep stores only a gap for a missing binary") {
@@ -125,7 +125,7 @@ TEST_CASE_METHOD(Workbench,
   Numbers expected;
   for (const std::string& name : kept)
     expected = std::move(expected) + pc_series(number_of(name) << 20U, kRecords);
-  CHECK(difference(got.ips(), expected) == "");
+  CHECK(difference(got.ips(), expected) == kSame);
   CHECK(got.counters.at("dropped_bytes") == (kFragments - kept.size()) * kRecords * 32);
 }
 
@@ -145,7 +145,7 @@ TEST_CASE_METHOD(Workbench, "a decoder that cannot keep up loses nothing with --
   const Rows expected = decode(view_of(dir.read("demo")), "tid,time,ip", "i9973i").rows_by_cpu();
   CHECK(expected.size() > 1000);
   CHECK(difference(decode(view_of(dir.read("out.tpz")), "tid,time,ip", "i9973i").rows_by_cpu(), expected) ==
-        "");
+        kSame);
 }
 
 TEST_CASE_METHOD(Workbench, "the first signal reads on to the end of input") {
@@ -159,7 +159,7 @@ TEST_CASE_METHOD(Workbench, "the first signal reads on to the end of input") {
   CHECK(child.feed(stream.fragment({.time = 3000}, spe_series(0x40'1000 + 400, 50, 2000)).round().take()));
 
   CHECK(child.finish().status == 0);
-  CHECK(difference(decode(view_of(dir.read("out.tpz")), "ip").ips(), pc_series(0x40'1000, 150)) == "");
+  CHECK(difference(decode(view_of(dir.read("out.tpz")), "ip").ips(), pc_series(0x40'1000, 150)) == kSame);
 }
 
 TEST_CASE_METHOD(Workbench, "a second signal finishes with a valid file, though input stays open") {
@@ -170,7 +170,7 @@ TEST_CASE_METHOD(Workbench, "a second signal finishes with a valid file, though 
   child.signal(SIGTERM);
 
   CHECK(child.wait().status == 0);
-  CHECK(difference(decode(view_of(dir.read("out.tpz")), "ip").ips(), pc_series(0x40'1000, 100)) == "");
+  CHECK(difference(decode(view_of(dir.read("out.tpz")), "ip").ips(), pc_series(0x40'1000, 100)) == kSame);
 }
 
 TEST_CASE_METHOD(
@@ -185,7 +185,7 @@ TEST_CASE_METHOD(
       run_shell(shell_words(tracepipe({"-o", "text:-", "-o", dir / "out.tpz"})) + " | head -1",
                 simple_spe(20'000).pipe());
   CHECK(both.status == 0);
-  CHECK(difference(decode(view_of(dir.read("out.tpz")), "ip").ips(), pc_series(0x40'1000, 20'000)) == "");
+  CHECK(difference(decode(view_of(dir.read("out.tpz")), "ip").ips(), pc_series(0x40'1000, 20'000)) == kSame);
 }
 
 TEST_CASE_METHOD(Workbench, "--control pings perf again and again") {

@@ -13,7 +13,7 @@ std::string shown(const Strings& row) { return shell_words(row); }
 template <class Item>
 std::string first_difference(const std::vector<Item>& got, const std::vector<Item>& expected) {
   const auto [left, right] = std::ranges::mismatch(got, expected);
-  if (left == got.end() && right == expected.end()) return "";
+  if (left == got.end() && right == expected.end()) return kSame;
   return std::to_string(got.size()) + " items for " + std::to_string(expected.size()) + "; item " +
          std::to_string(left - got.begin()) + " is " + (left == got.end() ? "absent" : shown(*left)) +
          " and should be " + (right == expected.end() ? "absent" : shown(*right));

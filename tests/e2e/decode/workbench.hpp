@@ -24,7 +24,11 @@ std::vector<Item> operator+(std::vector<Item> first, const std::vector<Item>& se
   return first;
 }
 
-// Empty if they are equal, and else where they part: short enough to print, unlike the lists.
+// Comparing with these, unlike asking for emptiness, shows what was there when a check fails.
+inline constexpr const char* kSame = "the same";
+inline const Strings kNoGaps;
+
+// kSame if they are equal, and else where they part: short enough to print, unlike the lists.
 [[nodiscard]] std::string difference(const Numbers& got, const Numbers& expected);
 [[nodiscard]] std::string difference(const Rows& got, const Rows& expected);
 
