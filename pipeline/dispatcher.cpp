@@ -93,13 +93,14 @@ void Dispatcher::on_released(const StreamProgress& progress) {
   const Time all_passed =
       has_trace && !current.has_samples ? trace_passed : std::min(trace_passed, progress.complete);
   const Time overdue = minus(progress.complete, settings_->window);
-  const Time before = released_;
   released_ = std::max({released_, all_passed, overdue});
 
   newest_ = std::max(newest_, progress.newest);
   if (auto anchor = current.clock.observe(newest_)) job_->anchor = anchor;
   if (has_trace) job_->quiet_cpus = current.tasks.progress().behind(progress, overdue);
-  if (released_ != before || job_->anchor || !job_->tasks.empty() || !records_.empty()) post();
+  // Short rounds share a job, as long as that does not stretch the window by much.
+  if (overdue > std::max(all_passed, posted_release_) && overdue - posted_release_ > settings_->window / 16)
+    post();
 
   // A ring's next fragment can reach back to its last one. Rings of threads only roughly say when that was.
   constexpr Time kMargin = std::chrono::seconds(1);
@@ -109,6 +110,10 @@ void Dispatcher::on_released(const StreamProgress& progress) {
 void Dispatcher::on_stream_end() {
   post();
   current_.reset();
+}
+
+void Dispatcher::before_waiting() {
+  if (released_ != posted_release_ || job_->anchor || !job_->tasks.empty() || !records_.empty()) post();
 }
 
 void Dispatcher::on_quiet() {
@@ -146,6 +151,7 @@ void Dispatcher::post() {
     current_->records_in_job = 0;
   }
   job->release_until = std::max(job->release_until, released_);
+  posted_release_ = released_;
   job->newest = newest_;
   job->reader_counters = stream_.counters();
   job->reader_counters += counters_;

@@ -19,6 +19,8 @@ class Dispatcher final : private StreamConsumer {
   [[nodiscard]] PerfStream& stream() { return stream_; }
   [[nodiscard]] Time newest() const { return newest_; }
 
+  // Passes on a job that is not full yet.
+  void before_waiting();
   void on_quiet();
   // Nothing up to this time is waited for any longer.
   void stop_waiting_for(Time time);
@@ -52,6 +54,7 @@ class Dispatcher final : private StreamConsumer {
   OverloadPolicy treatment_ = OverloadPolicy::block;
   Time newest_ = kNoTime;
   Time released_ = kNoTime;
+  Time posted_release_ = kNoTime;
 };
 
 }  // namespace tracepipe

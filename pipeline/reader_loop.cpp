@@ -59,6 +59,7 @@ bool ReaderLoop::must_stop(Clock::time_point now) {
 }
 
 void ReaderLoop::wait_for_input(Clock::time_point now, std::optional<Clock::time_point> deadline) {
+  dispatcher_->before_waiting();
   const std::optional until_due = act_on_silence();
   const Clock::time_point start = Clock::now();
   input_->wait(earlier(until_due, deadline ? std::optional<Duration>(*deadline - now) : std::nullopt));
