@@ -5,14 +5,10 @@
 namespace tracepipe {
 namespace {
 
-constexpr auto kLater = [](const auto& left, const auto& right) {
-  return left.time != right.time ? left.time > right.time : left.arrival > right.arrival;
-};
-
 Time believed(Time time, Time ceiling) { return time <= ceiling ? time : kNoTime; }
 
 template <class Visit>
-Span with_items(const Batch& batch, ItemKind kind, Visit visit) {
+Time with_items(const Batch& batch, ItemKind kind, Visit visit) {
   if (kind == ItemKind::run) return visit(batch.runs);
   if (kind == ItemKind::spe) return visit(batch.spe);
   if (kind == ItemKind::sample) return visit(batch.samples);
@@ -29,65 +25,88 @@ void ReorderWindow::add(std::unique_ptr<Batch> batch, std::size_t memory, Time c
   const auto held = std::make_shared<Held>(Held{std::move(batch), memory, ceiling});
   const Batch& added = *held->batch;
   const bool has_trace = !added.runs.empty() || !added.spe.empty() || !added.kept.empty();
-  std::shared_ptr<Lane> own_lane;
+  const LaneId own_lane = --last_own_lane_;
   for (const Span& span : added.spans) {
     // Trace from a per-thread ring can have no CPU, and still has an order.
-    std::shared_ptr<Lane>& lane = span.lane == kNoCpu && !has_trace ? own_lane : lanes_[span.lane];
-    if (!lane) lane = std::make_shared<Lane>();
-    lane->push_back({held, span, arrivals_++});
-    if (lane->size() == 1) push_head(lane);
+    auto& lane = *lanes_.try_emplace(span.lane == kNoCpu && !has_trace ? own_lane : raw(span.lane)).first;
+    lane.second.push_back({held, span, arrivals_++});
+    if (lane.second.size() > 1) continue;
+    heads_.push_back(head_of(lane));
+    std::ranges::push_heap(heads_, [](const Head& left, const Head& right) { return right.precedes(left); });
   }
 }
 
-void ReorderWindow::push_head(std::shared_ptr<Lane> lane) {
-  const Entry& first = lane->front();
-  const Time time =
-      believed(first.held->batch->time_of(first.span.kind, first.span.begin), first.held->ceiling);
-  heads_.push_back({time, first.arrival, std::move(lane)});
-  std::ranges::push_heap(heads_, kLater);
+ReorderWindow::Head ReorderWindow::head_of(Lanes::value_type& lane) {
+  const Entry& first = lane.second.front();
+  return {believed(first.held->batch->time_of(first.span.kind, first.span.begin), first.held->ceiling),
+          first.arrival, &lane};
 }
 
-// The longest start of the entry that is due, and is all late or all in time.
+// One pass down the heap, where popping and pushing would take two. With SPE this runs for each record.
+void ReorderWindow::replace_first_head(Head head) {
+  std::size_t place = 0;
+  for (std::size_t child = 1; child < heads_.size(); child = (2 * place) + 1) {
+    const std::size_t sibling = std::min(child + 1, heads_.size() - 1);
+    child += static_cast<std::size_t>(heads_[sibling].precedes(heads_[child]));
+    if (!heads_[child].precedes(head)) break;
+    heads_[place] = heads_[child];
+    place = child;
+  }
+  heads_[place] = head;
+}
+
+// Releases the longest start of the entry that is due, and is all late or all in time.
+// Returns the time of the item after it, if the entry has one.
 template <class Item>
-Span ReorderWindow::stretch_of(const std::vector<Item>& items, const Entry& entry, Time until) {
+Time ReorderWindow::release_from(const std::vector<Item>& items, Entry& entry, Time until) {
   constexpr bool kIsSample =
       std::is_same_v<Item, Run> || std::is_same_v<Item, SpeSample> || std::is_same_v<Item, Sample>;
+  // Short enough that the sinks find in the cache what this has just looked at.
+  constexpr std::uint32_t kLongestStretch = 128;
   const Time ceiling = entry.held->ceiling;
   Time released = released_;
   const auto is_late = [&](Time time) { return kIsSample && time < released && time != kNoTime; };
   Span stretch = entry.span;
-  stretch.late = is_late(believed(items[stretch.begin].time, ceiling));
-  // Short enough that the sinks find in the cache what this loop has just looked at.
-  constexpr std::uint32_t kLongestStretch = 256;
-  const std::uint32_t end = std::min(entry.span.end, stretch.begin + kLongestStretch);
-  for (stretch.end = stretch.begin; stretch.end != end; ++stretch.end) {
-    const Time time = believed(items[stretch.end].time, ceiling);
-    if (time > until || is_late(time) != stretch.late) break;
+  Time time = believed(items[stretch.begin].time, ceiling);
+  stretch.late = is_late(time);
+  stretch.end = stretch.begin;
+  do {
     if (kIsSample) released = std::max(released, time);
-  }
+    if (++stretch.end == entry.span.end) break;
+    time = believed(items[stretch.end].time, ceiling);
+  } while (time <= until && is_late(time) == stretch.late && stretch.end - stretch.begin < kLongestStretch);
   released_ = released;
-  return stretch;
+  entry.span.begin = stretch.end;
+
+  // The hardware cannot prefetch for hundreds of lanes that take turns.
+  if (stretch.end + 2 < items.size()) {
+    __builtin_prefetch(&items[stretch.end + 1]);
+    __builtin_prefetch(&items[stretch.end + 2]);
+    __builtin_prefetch(reinterpret_cast<const char*>(&items[stretch.end + 2]) - (sizeof(Item) / 2));
+  }
+  if (stretch.late) late_samples_ += entry.held->batch->samples_in(stretch);
+  output_(*entry.held->batch, stretch);
+  return time;
 }
 
 void ReorderWindow::release_one_stretch(Time until) {
-  std::ranges::pop_heap(heads_, kLater);
-  std::shared_ptr lane = std::move(heads_.back().lane);
-  heads_.pop_back();
-  if (!heads_.empty()) until = std::min(until, next_time());
-
-  Entry& entry = lane->front();
-  const Batch& batch = *entry.held->batch;
-  const Span stretch =
-      with_items(batch, entry.span.kind, [&](const auto& items) { return stretch_of(items, entry, until); });
-  if (stretch.late) late_samples_ += batch.samples_in(stretch);
-  output_(batch, stretch);
-
-  entry.span.begin = stretch.end;
-  if (entry.span.begin == entry.span.end) {
-    if (entry.held.use_count() == 1) memory_ -= entry.held->memory;
-    lane->pop_front();
+  for (std::size_t runner_up = 1; runner_up <= 2 && runner_up < heads_.size(); ++runner_up) {
+    until = std::min(until, heads_[runner_up].time);
   }
-  if (!lane->empty()) push_head(std::move(lane));
+  Head head = heads_.front();
+  auto& [id, lane] = *head.lane;
+  Entry& entry = lane.front();
+  head.time = with_items(*entry.held->batch, entry.span.kind,
+                         [&](const auto& items) { return release_from(items, entry, until); });
+  if (entry.span.begin != entry.span.end) return replace_first_head(head);
+
+  if (entry.held.use_count() == 1) memory_ -= entry.held->memory;
+  lane.pop_front();
+  if (!lane.empty()) return replace_first_head(head_of(*head.lane));
+  if (id < raw(kNoCpu)) lanes_.erase(LaneId{id});
+  head = heads_.back();
+  heads_.pop_back();
+  if (!heads_.empty()) replace_first_head(head);
 }
 
 void ReorderWindow::release(Time until) {

@@ -53,19 +53,27 @@ class ReorderWindow {
     std::uint64_t arrival;
   };
   using Lane = std::deque<Entry>;
+  using LaneId = std::int64_t;  // A CPU, or below kNoCpu a batch's own lane.
+  using Lanes = std::map<LaneId, Lane>;
   struct Head {
     Time time;
     std::uint64_t arrival;
-    std::shared_ptr<Lane> lane;
+    Lanes::value_type* lane;
+
+    [[nodiscard]] bool precedes(const Head& other) const {
+      return time < other.time || (time == other.time && arrival < other.arrival);
+    }
   };
 
-  void push_head(std::shared_ptr<Lane> lane);
+  [[nodiscard]] static Head head_of(Lanes::value_type& lane);
+  void replace_first_head(Head head);
   void release_one_stretch(Time until);
   template <class Item>
-  Span stretch_of(const std::vector<Item>& items, const Entry& entry, Time until);
+  Time release_from(const std::vector<Item>& items, Entry& entry, Time until);
 
   Output output_;
-  std::map<Cpu, std::shared_ptr<Lane>> lanes_;
+  Lanes lanes_;
+  LaneId last_own_lane_ = raw(kNoCpu);
   std::vector<Head> heads_;  // A heap, with one for each lane that holds something.
   std::uint64_t arrivals_ = 0;
   Time released_ = kNoTime;
