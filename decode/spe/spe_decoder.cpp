@@ -5,22 +5,24 @@
 namespace tracepipe {
 namespace {
 
-SpeSample read_sample(const SpeLayout& layout, const std::uint8_t* record) {
+// Field by field, since copying a struct that was just made of narrow stores stalls the CPU.
+void read_fields(const SpeLayout& layout, const std::uint8_t* __restrict record,
+                 SpeSample& __restrict sample) {
   using enum SpeField;
-  return {.pc_payload = layout.read(record, pc),
-          .target_payload = layout.read(record, target),
-          .data_payload = layout.read(record, data),
-          .physical_payload = layout.read(record, physical),
-          .previous_target_payload = layout.read(record, previous_target),
-          .events = layout.read(record, events),
-          .source = static_cast<std::uint32_t>(layout.read(record, source)),
-          .context = static_cast<std::uint32_t>(layout.read(record, context)),
-          .total_latency = static_cast<std::uint16_t>(layout.read(record, total_latency)),
-          .issue_latency = static_cast<std::uint16_t>(layout.read(record, issue_latency)),
-          .translation_latency = static_cast<std::uint16_t>(layout.read(record, translation_latency)),
-          .fields = layout.fields,
-          .operation_class = layout.operation_class,
-          .operation = static_cast<std::uint8_t>(layout.read(record, operation))};
+  sample.pc_payload = layout.read(record, pc);
+  sample.target_payload = layout.read(record, target);
+  sample.data_payload = layout.read(record, data);
+  sample.physical_payload = layout.read(record, physical);
+  sample.previous_target_payload = layout.read(record, previous_target);
+  sample.events = layout.read(record, events);
+  sample.source = static_cast<std::uint32_t>(layout.read(record, source));
+  sample.context = static_cast<std::uint32_t>(layout.read(record, context));
+  sample.total_latency = static_cast<std::uint16_t>(layout.read(record, total_latency));
+  sample.issue_latency = static_cast<std::uint16_t>(layout.read(record, issue_latency));
+  sample.translation_latency = static_cast<std::uint16_t>(layout.read(record, translation_latency));
+  sample.fields = layout.fields;
+  sample.operation_class = layout.operation_class;
+  sample.operation = static_cast<std::uint8_t>(layout.read(record, operation));
 }
 
 struct Contexts {
@@ -89,7 +91,8 @@ void SpeDecoder::decode(const SpePiece& piece, const ProcessHistory& history, Ba
   const std::size_t read = reader_.read(
       piece.data.bytes,
       [&](const SpeLayout& layout, const std::uint8_t* record) {
-        SpeSample& sample = batch.spe.emplace_back(read_sample(layout, record));
+        SpeSample& sample = batch.spe.emplace_back();
+        read_fields(layout, record, sample);
         if (const std::uint64_t ticks = layout.read(record, SpeField::timestamp);
             ticks != 0 && conversion.usable()) {
           sample.time = conversion.to_time(ticks);
