@@ -7,8 +7,19 @@
 namespace tracepipe {
 namespace {
 
+// std::array's own comparison is a call to memcmp.
+struct WordsEqual {
+  template <std::size_t Words>
+  bool operator()(const std::array<std::uint64_t, Words>& left,
+                  const std::array<std::uint64_t, Words>& right) const {
+    std::uint64_t difference = 0;
+    for (std::size_t index = 0; index < Words; ++index) difference |= left[index] ^ right[index];
+    return difference == 0;
+  }
+};
+
 template <std::size_t Words, class Id>
-using IdMap = tsl::robin_map<std::array<std::uint64_t, Words>, Id, WordHash>;
+using IdMap = tsl::robin_map<std::array<std::uint64_t, Words>, Id, WordHash, WordsEqual>;
 
 template <class Map>
 std::size_t memory_of(const Map& map) {

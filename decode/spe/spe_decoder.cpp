@@ -87,17 +87,18 @@ void SpeDecoder::decode(const SpePiece& piece, const ProcessHistory& history, Ba
   };
 
   Contexts contexts;
+  // Copying this is much quicker than the string instruction that GCC uses to clear a new one.
+  const SpeSample blank{.time = undated};
   const TimeConversion conversion = piece.conversion;
   const std::size_t read = reader_.read(
       piece.data.bytes,
       [&](const SpeLayout& layout, const std::uint8_t* record) {
-        SpeSample& sample = batch.spe.emplace_back();
+        SpeSample& sample = batch.spe.emplace_back(blank);
         read_fields(layout, record, sample);
         if (const std::uint64_t ticks = layout.read(record, SpeField::timestamp);
             ticks != 0 && conversion.usable()) {
           sample.time = conversion.to_time(ticks);
         } else {
-          sample.time = undated;
           sample.fields &= static_cast<std::uint16_t>(~raw(SpeField::timestamp));
         }
         if (sample.has(SpeField::context)) contexts = {true, contexts.at_el2 || layout.context_is_el2};
