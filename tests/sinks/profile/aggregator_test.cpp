@@ -129,7 +129,7 @@ TEST_CASE("counts equal a walk of every instruction, however threads, tables and
   auto app = std::make_shared<FakeBinary>("/bin/app", "aa");
   std::vector<FileOffset> targets;
   for (FileOffset block = 0; block < kBlocks; ++block) {
-    targets.push_back(20 * random.below(kBlocks));
+    targets.push_back(FileOffset{20} * random.below(kBlocks));
     app->conditional((20 * block) + 16, targets.back());
     app->symbol("f" + std::to_string(block), 28 * block, 28);
   }
@@ -143,11 +143,11 @@ TEST_CASE("counts equal a walk of every instruction, however threads, tables and
     BatchBuilder& worker = workers[random.below(2)];
     if (random.percent(2)) {
       worker = BatchBuilder();
-      worker.map(app, 0x10000 * random.between(1, 99));
+      worker.map(app, Address{0x10000} * random.between(1, 99));
     }
     const int pid = static_cast<int>(random.between(1, 9));
     worker.thread(thread(pid, pid % 4));
-    const FileOffset start = 20 * random.below(kBlocks);
+    const FileOffset start = FileOffset{20} * random.below(kBlocks);
     std::string outcomes;
     for (FileOffset at = start; outcomes.size() < 1 + (turn % 3) + (turn % 50 == 0 ? 150 : 0);) {
       for (FileOffset offset = at; offset < at + 20; offset += 4) {
