@@ -1,5 +1,7 @@
 #pragma once
 
+#include <tsl/robin_map.h>
+
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -23,5 +25,18 @@ struct WordHash {
     return hash;
   }
 };
+
+// The arrays' own == calls memcmp, which costs as much as the rest of a lookup.
+struct SameWords {
+  template <std::size_t N>
+  bool operator()(const std::array<std::uint64_t, N>& left, const std::array<std::uint64_t, N>& right) const {
+    std::uint64_t differences = 0;
+    for (std::size_t index = 0; index < N; ++index) differences |= left[index] ^ right[index];
+    return differences == 0;
+  }
+};
+
+template <std::size_t Words, class Value>
+using WordMap = tsl::robin_map<std::array<std::uint64_t, Words>, Value, WordHash, SameWords>;
 
 }  // namespace tracepipe

@@ -56,7 +56,8 @@ Error not_a_recording(Bytes first_bytes) {
 void TerminalDamage::watch(Bytes bytes) {
   constexpr std::size_t kEnough = 16384;
   for (const std::uint8_t byte : bytes.first(std::min(bytes.size(), kEnough - watched_))) {
-    if (byte == '\n') ++(previous_ == '\r' ? after_return_ : bare_);
+    std::uint64_t& first = previous_ == '\r' ? first_after_return_ : first_bare_;
+    if (byte == '\n') first = std::min<std::uint64_t>(first, watched_);
     previous_ = byte;
     ++watched_;
   }

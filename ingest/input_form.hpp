@@ -18,13 +18,16 @@ inline constexpr std::string_view kPerfMagic = "PERFILE2";
 class TerminalDamage {
  public:
   void watch(Bytes bytes);
-  [[nodiscard]] bool likely() const { return after_return_ > 0 && bare_ == 0; }
+  // Judged by the bytes before `position` alone, so that it does not matter how far reading has got.
+  [[nodiscard]] bool likely_before(std::uint64_t position) const {
+    return first_after_return_ < position && first_bare_ >= position;
+  }
   [[nodiscard]] static Error refusal();
 
  private:
   std::size_t watched_ = 0;
-  std::size_t after_return_ = 0;
-  std::size_t bare_ = 0;
+  std::uint64_t first_after_return_ = ~std::uint64_t{0};  // Where the first LF of each kind lies.
+  std::uint64_t first_bare_ = ~std::uint64_t{0};
   std::uint8_t previous_ = 0;
 };
 

@@ -216,7 +216,7 @@ void RecordFramer::finish() {
       state_ == State::text || (state_ == State::record && seen_text_ && is_text(partial_));
   const bool whole = records_end_ ? position_ >= *records_end_ : between_records() || ends_in_text;
   if (whole) return;
-  if (terminal_.likely()) throw TerminalDamage::refusal();
+  if (terminal_.likely_before(position_ + partial_.size())) throw TerminalDamage::refusal();
   throw Error(
       ExitStatus::damaged_input,
       fmt::format("the input is cut off at byte {}; all before that point was kept. Was perf killed, or "
@@ -225,7 +225,8 @@ void RecordFramer::finish() {
 }
 
 Error RecordFramer::damaged(const std::string& what) const {
-  if (terminal_.likely()) return TerminalDamage::refusal();
+  if (terminal_.likely_before(position_ + (state_ == State::text ? 1 : Record::kHeaderSize)))
+    return TerminalDamage::refusal();
   return {ExitStatus::damaged_input,
           fmt::format("the input is corrupt: it {} at byte {}; all before that point was kept. Check that "
                       "nothing but perf writes to the pipe",

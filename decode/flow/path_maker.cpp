@@ -1,25 +1,9 @@
 #include "decode/flow/path_maker.hpp"
 
-#include <tsl/robin_map.h>
-
 #include "decode/hash.hpp"
 
 namespace tracepipe {
 namespace {
-
-// std::array's own comparison is a call to memcmp.
-struct WordsEqual {
-  template <std::size_t Words>
-  bool operator()(const std::array<std::uint64_t, Words>& left,
-                  const std::array<std::uint64_t, Words>& right) const {
-    std::uint64_t difference = 0;
-    for (std::size_t index = 0; index < Words; ++index) difference |= left[index] ^ right[index];
-    return difference == 0;
-  }
-};
-
-template <std::size_t Words, class Id>
-using IdMap = tsl::robin_map<std::array<std::uint64_t, Words>, Id, WordHash, WordsEqual>;
 
 template <class Map>
 std::size_t memory_of(const Map& map) {
@@ -29,10 +13,10 @@ std::size_t memory_of(const Map& map) {
 }  // namespace
 
 struct PathMaker::Index {
-  IdMap<3, RegionId> regions;  // Binary, offset, length.
-  IdMap<2, BlockId> blocks;    // Region, start.
-  IdMap<2, PathId> paths;      // First block, outcomes below a marker bit.
-  IdMap<4, PathId> literals;
+  WordMap<3, RegionId> regions;  // Binary, offset, length.
+  WordMap<2, BlockId> blocks;    // Region, start.
+  WordMap<2, PathId> paths;      // First block, outcomes below a marker bit.
+  WordMap<4, PathId> literals;
 };
 
 PathMaker::PathMaker() : table_(std::make_shared<FlowTable>()), index_(std::make_unique<Index>()) {}

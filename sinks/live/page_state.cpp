@@ -85,14 +85,17 @@ std::string history_json(const std::deque<Reading>& readings) {
     };
     // ETM counts branches too, but knows nothing of their prediction.
     const bool predicts = readings.back().measures[Measure::mispredicted] != 0;
-    json += fmt::format(R"({}{{"age":{:.1f},"bytes":{:.0f},"samples":{:.0f},"gaps":{:.4g},"lost":{:.4g},)"
-                        R"("l1d":{},"llc":{},"tlb":{},"branch":{}}})",
-                        json.empty() ? "" : ",", seconds_since(to, readings.back()),
-                        rate(&Reading::input_bytes), rate(&Reading::samples), rate(&Reading::gaps),
-                        rate(&Reading::lost_records), percent(Measure::l1d_misses, Measure::l1d_accesses),
-                        percent(Measure::llc_misses, Measure::llc_accesses),
-                        percent(Measure::tlb_misses, Measure::tlb_accesses),
-                        predicts ? percent(Measure::mispredicted, Measure::branches) : "null");
+    const bool has_stacks = readings.back().measures[Measure::predictions] != 0;
+    json += fmt::format(
+        R"({}{{"age":{:.1f},"bytes":{:.0f},"samples":{:.0f},"gaps":{:.4g},"lost":{:.4g},)"
+        R"("l1d":{},"llc":{},"tlb":{},"branch":{}}})",
+        json.empty() ? "" : ",", seconds_since(to, readings.back()), rate(&Reading::input_bytes),
+        rate(&Reading::samples), rate(&Reading::gaps), rate(&Reading::lost_records),
+        percent(Measure::l1d_misses, Measure::l1d_accesses),
+        percent(Measure::llc_misses, Measure::llc_accesses),
+        percent(Measure::tlb_misses, Measure::tlb_accesses),
+        predicts ? percent(Measure::mispredicted, has_stacks ? Measure::predictions : Measure::branches)
+                 : "null");
   }
   return '[' + json + ']';
 }

@@ -38,7 +38,7 @@ std::vector<TableColumn> all_columns(Event::Kind kind, Measure weight) {
   return {{"Share", "Share of the events", Format::share, weight},
           {"Samples", "Samples", Format::count, samples},
           {"Branches", "Taken branches in branch stacks", Format::count, branches, {}, 0, 1},
-          {"Mispred", "Mispredictions per taken branch", Format::percent, mispredicted, branches},
+          {"Mispred", "Mispredictions per taken branch", Format::percent, mispredicted, predictions},
           {"Cycles", "Cycles that led up to those branches", Format::count, cycles, {}, 0, 2}};
 }
 

@@ -80,7 +80,8 @@ class Aggregator::Impl {
     sites_.clear();
     contexts_.clear();
     calls_.clear();
-    data_sources_.clear();
+    data_sources_ = {};
+    recent_rows_.clear();
     spe_event_.reset();
     fold_data_at_ = limits_.data_rows;
     if (!dropped_ids) return builder_.take();
@@ -90,6 +91,18 @@ class Aggregator::Impl {
   }
 
  private:
+  static constexpr std::size_t kRecentRows = 16384;
+
+  struct RecentRow {
+    std::uint64_t place = 0;
+    std::uint64_t owner = ~std::uint64_t{0};  // Binary and context.
+    std::uint32_t position = 0;
+  };
+  struct KnownSource {
+    std::optional<std::uint64_t> model_and_code;
+    std::uint16_t source = 0;
+  };
+
   void count(const Batch& batch, const SpeSample& record) {
     builder_.note_time(record.time);
     Address data = 0;
@@ -100,11 +113,16 @@ class Aggregator::Impl {
       if (builder_.profile().rows.size() >= fold_data_at_) fold_rare_data();
     }
     if (!spe_event_) spe_event_ = builder_.event(Event::Kind::spe, "spe");
-    Measures& measures = builder_.row(
-        {.event = *spe_event_,
-         .context = contexts_.of(batch, record.origin, record.time, is_private_data(grouping_.data, data)),
-         .site = sites_.site_at(batch, {record.pc(), record.pc_mapping}),
-         .data = data});
+    const ContextId context =
+        contexts_.of(batch, record.origin, record.time, is_private_data(grouping_.data, data));
+    const auto key = [&] {
+      return RowKey{.event = *spe_event_,
+                    .context = context,
+                    .site = sites_.site_at(batch, {record.pc(), record.pc_mapping}),
+                    .data = data};
+    };
+    Measures& measures =
+        grouping_.data != DataKey::none ? builder_.row(key()) : recent_row(batch, record, context, key);
     count_events(record, measures);
 
     const Origin& origin = batch[record.origin];
@@ -117,6 +135,19 @@ class Aggregator::Impl {
     }
   }
 
+  // Most records are at a few thousand instructions, so one look here spares two hash maps.
+  template <class MakeKey>
+  Measures& recent_row(const Batch& batch, const SpeSample& record, ContextId context, MakeKey key) {
+    if (recent_rows_.empty()) recent_rows_.resize(kRecentRows);
+    const Mapping* mapping = batch[record.pc_mapping];
+    const std::uint64_t place = mapping != nullptr ? mapping->offset_of(record.pc()) : record.pc();
+    const std::uint64_t binary = mapping != nullptr ? mapping->binary->serial() : 0;
+    const std::uint64_t owner = (binary << 32U) | raw(context);
+    RecentRow& recent = recent_rows_[((place / 4) + mix(owner)) % kRecentRows];
+    if (recent.place != place || recent.owner != owner) recent = {place, owner, builder_.row_position(key())};
+    return builder_.row_at(recent.position);
+  }
+
   void fold_rare_data() {
     builder_.fold_rare_data();
     // The other keys alone can need more rows than the limit.
@@ -124,14 +155,13 @@ class Aggregator::Impl {
   }
 
   std::uint16_t data_source(std::uint32_t midr, std::uint32_t code) {
-    constexpr std::size_t kMostCached = 4096;
-    if (data_sources_.size() >= kMostCached) data_sources_.clear();
-    const auto [entry, added] = data_sources_.try_emplace({word_of(midr, code)});
-    if (added) {
+    KnownSource& known = data_sources_[(mix(midr) + code) % data_sources_.size()];
+    if (known.model_and_code != word_of(midr, code)) {
       const std::string_view name = spe_source_name(midr, code);
-      entry.value() = builder_.data_source(name.empty() ? fmt::format("{:#x}", code) : std::string(name));
+      known = {word_of(midr, code),
+               builder_.data_source(name.empty() ? fmt::format("{:#x}", code) : std::string(name))};
     }
-    return entry->second;
+    return known.source;
   }
 
   void count(const Batch& batch, const Sample& sample) {
@@ -194,7 +224,8 @@ class Aggregator::Impl {
   CallTree calls_;
   std::unique_ptr<FlowCounter> flow_;
   std::optional<EventId> spe_event_;
-  WordMap<1, std::uint16_t> data_sources_;  // By MIDR and code.
+  std::array<KnownSource, 256> data_sources_{};
+  std::vector<RecentRow> recent_rows_;
 };
 
 Aggregator::Aggregator(const Grouping& grouping, const AggregatorLimits& limits)

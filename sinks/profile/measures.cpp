@@ -7,8 +7,20 @@ namespace tracepipe {
 
 void SparseCounts::add(std::uint16_t key, std::uint64_t count) {
   constexpr std::uint64_t kCountBits = (std::uint64_t{1} << 48U) - 1;
-  auto at = std::partition_point(entries_.begin(), entries_.end(),
-                                 [key](const Entry& entry) { return entry.key < key; });
+  // A hot row has met every small latency, and then a key's place follows from the first one's.
+  if (const std::size_t place = entries_.empty() ? 0 : std::size_t{key} - entries_.front().key;
+      place < entries_.size() && entries_[place].key == key) {
+    entries_[place].count = (entries_[place].count + count) & kCountBits;
+    return;
+  }
+  // With no branch, as which key comes next cannot be predicted.
+  auto at = entries_.begin();
+  for (std::ptrdiff_t left = std::ssize(entries_); left > 1; left -= left / 2) {
+    at += (left / 2) & -static_cast<std::ptrdiff_t>(at[left / 2].key <= key);
+  }
+  if (at != entries_.end() && at->key < key) [[unlikely]] {
+    ++at;
+  }
   if (at == entries_.end() || at->key != key) at = entries_.insert(at, {.key = key, .count = 0});
   at->count = (at->count + count) & kCountBits;
 }

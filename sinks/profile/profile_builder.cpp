@@ -102,11 +102,9 @@ std::uint16_t ProfileBuilder::data_source(std::string_view name) {
       position_of(index_.data_sources, key, profile_.data_sources, [&] { return key; }));
 }
 
-Measures& ProfileBuilder::row(const RowKey& key) {
-  const std::uint32_t position =
-      position_of(index_.rows, {word_of(key.event, key.context), word_of(key.callers, key.site), key.data},
-                  profile_.rows, [&] { return Row{.key = key}; });
-  return profile_.rows[position].measures;
+std::uint32_t ProfileBuilder::row_position(const RowKey& key) {
+  return position_of(index_.rows, {word_of(key.event, key.context), word_of(key.callers, key.site), key.data},
+                     profile_.rows, [&] { return Row{.key = key}; });
 }
 
 void ProfileBuilder::add_edge(const Edge& edge) {

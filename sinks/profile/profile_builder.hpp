@@ -9,19 +9,6 @@
 
 namespace tracepipe {
 
-// The arrays' own == calls memcmp, which costs as much as the rest of a lookup.
-struct SameWords {
-  template <std::size_t N>
-  bool operator()(const std::array<std::uint64_t, N>& left, const std::array<std::uint64_t, N>& right) const {
-    std::uint64_t differences = 0;
-    for (std::size_t index = 0; index < N; ++index) differences |= left[index] ^ right[index];
-    return differences == 0;
-  }
-};
-
-template <std::size_t Words, class Value>
-using WordMap = tsl::robin_map<std::array<std::uint64_t, Words>, Value, WordHash, SameWords>;
-
 // Two 32-bit ids as one word of a key.
 template <class High, class Low>
 [[nodiscard]] constexpr std::uint64_t word_of(High high, Low low) {
@@ -55,7 +42,10 @@ class ProfileBuilder {
   [[nodiscard]] std::uint16_t data_source(std::string_view name);
 
   // Valid until the next call.
-  [[nodiscard]] Measures& row(const RowKey& key);
+  [[nodiscard]] Measures& row(const RowKey& key) { return row_at(row_position(key)); }
+  // A position holds until rare data is folded, or the profile is taken.
+  [[nodiscard]] std::uint32_t row_position(const RowKey& key);
+  [[nodiscard]] Measures& row_at(std::uint32_t position) { return profile_.rows[position].measures; }
   void add_edge(const Edge& edge);
   void note_gaps(GapCause cause, std::uint64_t count);
   void note_time(Time time) {

@@ -75,7 +75,7 @@ class NameCache {
   Escape escape_;
   Names unknown_;
   std::vector<Entry> entries_;
-  tsl::robin_map<std::array<std::uint64_t, 3>, std::string_view, WordHash> known_;
+  WordMap<3, std::string_view> known_;
   std::deque<std::string> texts_;
   std::size_t bytes_ = 0;
 };

@@ -80,7 +80,7 @@ class TableWriter {
     Symbol symbol;
   };
   template <std::size_t Words>
-  using IdMap = tsl::robin_map<std::array<std::uint64_t, Words>, std::uint32_t, WordHash>;
+  using IdMap = WordMap<Words, std::uint32_t>;
 
   static std::uint64_t key_of(const Span& span) {
     return raw(span.kind) | (span.late ? 0x100U : 0U) | (span.provisional ? 0x10000U : 0U) |
@@ -114,7 +114,7 @@ class TableWriter {
   std::vector<KnownMapping> mappings_;
 
   std::vector<Place> recently_named_;  // Direct-mapped: saves most searches for a symbol.
-  tsl::robin_set<std::array<std::uint64_t, 3>, WordHash> stored_symbols_;
+  tsl::robin_set<std::array<std::uint64_t, 3>, WordHash, SameWords> stored_symbols_;
   std::vector<NewSymbol> new_symbols_;
 };
 

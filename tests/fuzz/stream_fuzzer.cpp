@@ -98,10 +98,9 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   const std::size_t cut = 1 + (size % 97);
   Digest whole;
   Digest in_parts;
-  // Whether damage is blamed on a terminal depends on how much has been seen when it is found.
-  if (read(input, whole, size, kAmple, false) && read(input, in_parts, cut, kAmple, false)) {
-    fuzz::require(whole.value() == in_parts.value(), "how the input is cut makes no difference");
-  }
+  const bool accepted = read(input, whole, size, kAmple, false);
+  fuzz::require(accepted == read(input, in_parts, cut, kAmple, false) && whole.value() == in_parts.value(),
+                "how the input is cut makes no difference");
   Follower follower;
   read(input, follower, cut * 8, size % 2 == 0 ? 512 : kAmple, size % 3 == 0);
   return 0;
