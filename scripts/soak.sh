@@ -16,7 +16,7 @@ fi
 ring_bytes=$((8 << 20))
 kinds=(etm spe)
 
-programs=${TRACEPIPE_BUILD:-$root/build}
+programs=$(realpath -m "${TRACEPIPE_BUILD:-$root/build}")
 if [[ -z ${TRACEPIPE_BUILD:-} ]]; then
   install_lists "$packages/build.txt"
   configure "$programs"
