@@ -80,12 +80,12 @@ TEST_CASE("the fields and sort keys that bash offers are accepted", "[package]")
   for (Command arguments : {Command{"-o", "csv:-", "-F"}, Command{"report", "--sort"}}) {
     const Names offered = completions({arguments.back(), ""});
     REQUIRE(offered.size() > 10);
-    std::string list;
-    for (const std::string& name : offered) list.append(list.empty() ? "" : ",").append(name);
-    arguments.push_back(list);
-    const Result result = run_tracepipe(arguments, synth::view_of(input));
-    INFO(result.err);
-    CHECK(result.status == 0);
+    arguments.emplace_back();
+    for (const std::string& name : offered) {
+      arguments.back() = name;
+      CAPTURE(name);
+      CHECK(run_tracepipe(arguments, synth::view_of(input)).status == 0);
+    }
   }
 }
 
