@@ -103,7 +103,8 @@ TEST_CASE("the main job runs from the unpacked .deb", "[package]") {
               "a cross-built .deb must be static");
   const TempDir dir;
   const Launch there{.folder = dir.path()};
-  shell(shell_words({"cpack", "--config", TRACEPIPE_BUILD_DIR "/CPackConfig.cmake", "-B", dir.path()}) +
+  const std::string settings = TRACEPIPE_BUILD_DIR "/CPackConfig.cmake";
+  shell(shell_words({"cpack", "--config", settings, "-B", dir.path()}) +
             " && dpkg-deb --extract tracepipe_*.deb root",
         "", there);
   for (const char* file :
