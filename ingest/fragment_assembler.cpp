@@ -173,7 +173,7 @@ void FragmentAssembler::start_payload(Bytes body, Time now) {
   if (size == 0) end_payload();
 }
 
-void FragmentAssembler::add_payload(SharedBytes part) {
+void FragmentAssembler::add_payload(const SharedBytes& part) {
   if (receiving_ == nullptr) return;
   Ring& ring = *receiving_;
   counters_->trace_bytes += part.size();

@@ -41,7 +41,7 @@ class FragmentAssembler {
   void add_record(const KernelRecord& record);
   // Takes the body of an AUXTRACE record; `now` is the newest stamp.
   void start_payload(Bytes body, Time now);
-  void add_payload(SharedBytes part);
+  void add_payload(const SharedBytes& part);
   // For a payload whose true size was not known at its start.
   void end_payload();
 

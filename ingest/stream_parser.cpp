@@ -134,14 +134,14 @@ void StreamParser::start_payload(const Record& record) {
 
 void StreamParser::on_payload(SharedBytes part) {
   Stream& stream = *stream_;
-  const auto add = [&](SharedBytes bytes) {
-    stream.assembler.add_payload(std::move(bytes));
+  const auto add = [&](const SharedBytes& bytes) {
+    stream.assembler.add_payload(bytes);
     keep_to_budget();
   };
   if (!stream.decodes_trace()) {
     counters_->other_aux_bytes += part.size();
   } else if (stream.compressed_payload_left == 0) {
-    add(std::move(part));
+    add(part);
   } else {
     stream.payload_decompressor->feed(part.bytes, [&](Bytes plain) {
       const auto copy = std::make_shared<std::vector<std::uint8_t>>(plain.begin(), plain.end());

@@ -2,6 +2,16 @@
 
 namespace tracepipe {
 
+namespace {
+
+// Then the fragment is not one thread's after all. Where switches were lost, its AUX record knows better.
+bool name_several_threads(std::span<const Switch> switches) {
+  return switches.size() > 1 && common_thread(switches).tid == kNoTid &&
+         std::ranges::count(switches, kNoTid, &Switch::tid) == 0;
+}
+
+}  // namespace
+
 TaskMaker::TaskMaker(const StreamInfo& info, const SideBand& side_band, const PipelineSettings& settings,
                      Counters& counters, Output output)
     : info_(&info),
@@ -10,6 +20,7 @@ TaskMaker::TaskMaker(const StreamInfo& info, const SideBand& side_band, const Pi
       counters_(&counters),
       output_(std::move(output)),
       etm_(info.units, *this),
+      spe_(std::clamp<std::uint64_t>(settings.memory / 128, 64U << 10U, 1U << 20U)),
       progress_(info) {}
 
 bool TaskMaker::is_framed() const {
@@ -86,6 +97,14 @@ Time TaskMaker::begin_for(Cpu cpu) const {
   return shared ? std::min(progress_.of(cpu), fragment_->end) : fragment_->begin;
 }
 
+std::vector<Switch> TaskMaker::switches_since(Cpu cpu, Time begin) const {
+  std::vector found = side_band_->switches().between(cpu, begin, fragment_->end);
+  // Where tasks are followed, tracing starts anew with each, so the thread of the fragment before is out.
+  const bool restarted = fragment_->follows_tasks && found.size() > 1 && found.front().time < begin;
+  if (restarted && is_framed()) found.erase(found.begin());
+  return found;
+}
+
 void TaskMaker::on_piece(EtmPiece&& piece) {
   const Fragment& fragment = *fragment_;
   piece.conversion = conversion();
@@ -94,14 +113,9 @@ void TaskMaker::on_piece(EtmPiece&& piece) {
   piece.timed = fragment.timed;
 
   Switches& switches = sources_[piece.cpu];
-  if (!switches) {
-    std::vector found = side_band_->switches().between(piece.cpu, piece.begin, piece.end);
-    // Where tasks are followed, the thread of the fragment before was traced no further.
-    if (fragment.follows_tasks && found.size() > 1 && found.front().time < piece.begin)
-      found.erase(found.begin());
-    switches = std::make_shared<std::vector<Switch>>(std::move(found));
-  }
-  const bool own_ring = !is_framed() || (fragment.ring.cpu == kNoCpu && piece.cpu == fragment.cpu);
+  if (!switches) switches = std::make_shared<std::vector<Switch>>(switches_since(piece.cpu, piece.begin));
+  const bool own_ring = fragment.ring.cpu == kNoCpu ? piece.cpu == fragment.cpu
+                                                    : !is_framed() && !name_several_threads(*switches);
   if (own_ring || switches->empty()) {
     piece.pid = fragment.pid;
     piece.tid = fragment.tid;
@@ -124,11 +138,11 @@ void TaskMaker::on_loss(Cpu cpu, GapCause cause, std::uint64_t bytes) {
 TaskMaker::Switches TaskMaker::spe_switches() const {
   const Fragment& fragment = *fragment_;
   std::vector<Switch> found;
-  if (fragment.tid != kNoTid && (fragment.announced || fragment.ring.cpu == kNoCpu)) {
+  // Otherwise there is only an ITRACE_START, which holds for that instant alone.
+  if (fragment.follows_tasks || side_band_->records_switches())
+    found = switches_since(fragment.cpu, fragment.begin);
+  if (fragment.tid != kNoTid && (fragment.ring.cpu == kNoCpu || !name_several_threads(found))) {
     found = {{.pid = fragment.pid, .tid = fragment.tid}};
-  } else if (fragment.follows_tasks || side_band_->records_switches()) {
-    // Otherwise there is only an ITRACE_START, which holds for that instant alone.
-    found = side_band_->switches().between(fragment.cpu, fragment.begin, fragment.end);
   }
   return std::make_shared<std::vector<Switch>>(std::move(found));
 }

@@ -39,6 +39,7 @@ class TaskMaker final : private EtmSplitter::Output {
   [[nodiscard]] bool is_framed() const;
   [[nodiscard]] Time begin_for(Cpu cpu) const;
   [[nodiscard]] TimeConversion conversion() const;
+  [[nodiscard]] std::vector<Switch> switches_since(Cpu cpu, Time begin) const;
   [[nodiscard]] Switches spe_switches() const;
   void add_loss(Cpu cpu, Time stamp, GapCause cause, std::uint64_t bytes = 0);
 

@@ -51,7 +51,7 @@ class FlowFollower {
  private:
   // Makes sure that pc_ is known and readable.
   const Window* prepare(std::size_t position);
-  void add_step(const Window& window, PathId path);
+  void add_step(const Window& window, PathId id);
   void add_straight_run(const Window& window, FileOffset end);
   void meet_fault(const Window& window, CodeFault fault, std::size_t position);
 

@@ -26,7 +26,7 @@ bool TracedThread::would_change(const PeContext& context) const {
 
 void TracedThread::set_context(const PeContext& context) {
   const std::optional tid = tid_in(context);
-  stale_ = stale_ || tid != traced_tid_;
+  stale_ = stale_ || tid != traced_tid_ || tid == Tid{0};
   traced_tid_ = tid;
   just_entered_user_ = context.exception_level == 0 && (exception_level_ >= 2 || just_entered_user_);
   if (context.exception_level >= 2) in_guest_ = false;
@@ -69,9 +69,13 @@ void TracedThread::look(Time time, bool has_times) {
     recorded = common_thread(switches);
   }
 
-  // An id that no record mentions is numbered in another PID namespace.
+  // An id that no record mentions is numbered in another PID namespace. And the idle task runs no user
+  // code and is never followed, so there a 0 shows a kernel that keeps no ids in the register.
+  const bool false_idle =
+      raw(recorded.tid) > 0 && ((exception_level_ == 0 && piece_->config.is_v4()) || piece_->tid != kNoTid);
   const bool foreign =
-      traced_tid_ && raw(*traced_tid_) != 0 && surroundings_.history->lives_of(*traced_tid_).empty();
+      traced_tid_ &&
+      (raw(*traced_tid_) == 0 ? false_idle : surroundings_.history->lives_of(*traced_tid_).empty());
   foreign_contexts_ += foreign ? 1 : 0;
   if (traced_tid_ && !(foreign && recorded.tid != kNoTid)) {
     recorded = {.tid = *traced_tid_};

@@ -109,7 +109,9 @@ SpeRecordState learn_spe_layout(Bytes bytes, SpeLayout& layout) {
     at += packet.payload_size;
     if (packet.kind == Kind::end || packet.field == SpeField::timestamp) {
       layout.length = at;
-      return SpeRecordState::whole;
+      // A stretch of End packets is damage, and would make a sample of each byte.
+      const bool only_ends = layout.fields == 0 && at < bytes.size() && bytes[at] == packet.header;
+      return only_ends ? SpeRecordState::bad : SpeRecordState::whole;
     }
     packets += packet.kind == Kind::padding ? 0 : 1;
   }

@@ -10,7 +10,7 @@ const SpeLayout* SpeLayoutCache::search(const std::uint8_t* record) const {
 
 void SpeLayoutCache::remember(const SpeLayout& layout) {
   constexpr std::size_t kMostLayouts = 48;
-  if (layout.length > SpeLayout::kLongestPattern) return;
+  if (layout.length > SpeLayout::kLongestPattern || layout.fields == 0) return;
   if (layouts_.size() == kMostLayouts) layouts_.clear();
   if (layouts_.empty()) common_mask_.fill(0xFF);
   layouts_.push_back(layout);

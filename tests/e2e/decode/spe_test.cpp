@@ -295,3 +295,13 @@ TEST_CASE_METHOD(Workbench, "a live perf record stores the samples that perf scr
   CHECK(difference(rows, expected) == kSame);
   CHECK(frames == number_of(printed.out));
 }
+
+TEST_CASE_METHOD(Workbench, "a stretch of End packets is a gap, and not a sample for each byte") {
+  PerfStream stream = spe();
+  stream.fragment({.time = 3000},
+                  spe_series(kPc, 3, 1000) + Buffer(4000, 0x01) + spe_series(kPc + 12, 3, 2000));
+
+  const Decoded got = decode(stream.round().pipe(), "ip");
+  CHECK(got.ips() == pc_series(kPc, 6));
+  CHECK(got.gaps == Strings{"bad_packet"});
+}

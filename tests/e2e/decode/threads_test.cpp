@@ -172,3 +172,13 @@ TEST_CASE_METHOD(TwoPrograms, "a missing binary is named, and with nothing decod
   CHECK(contains(some.err, "/bin/absent"));
   CHECK(contains(some.err, "%"));
 }
+
+TEST_CASE_METHOD(Workbench,
+                 "where the kernel keeps no ids in the register, the side-band records name the thread") {
+  const Traced piece = trace({.tid = 0});
+  PerfStream stream = etm();
+  stream.fork({.tid = 105, .time = 10}, 100, 100).itrace_start({.tid = 105, .time = 900});
+  stream.fragment({.tid = 105, .time = 2000}, piece.bytes, kRaw).round();
+
+  CHECK(difference(instructions(stream.pipe()).ips_where("tid", 105), piece.ips) == kSame);
+}

@@ -172,7 +172,7 @@ class RandomItems : private WaypointFinder {
       if (random_.percent(10)) in_ = MappingIndex{random_.below(kCodeMappings)};
       const Mapping& mapping = *batch_[in_];
       if (at_ - mapping.offset >= kCodeBytes || random_.percent(15))
-        at_ = mapping.offset + (4 * random_.below(kCodeBytes / 4));
+        at_ = mapping.offset + (FileOffset{4} * random_.below(kCodeBytes / 4));
       const PathId id = path(mapping, at_);
       if (id == kNoPath) continue;
       batch_.steps.push_back({id, in_});
