@@ -69,6 +69,7 @@ class Writer {
     for (const std::string& warning : job.warnings) outputs_->warn(warning);
     if (job.quiet_cpus) outputs_->status().quiet_cpus = std::move(*job.quiet_cpus);
     workers_ += job.worker_counters;
+    job.reader_counters.input_bytes = std::max(job.reader_counters.input_bytes, reader_.input_bytes);
     reader_ = job.reader_counters;
     reader_memory_ = job.reader_memory;
     newest_ = job.newest;
@@ -76,7 +77,8 @@ class Writer {
 
   void update_status() {
     Status& status = outputs_->status();
-    reader_.input_bytes = gauges_->input_bytes;
+    // Input counts as it is written, but a payload can take long to arrive with no job to tell of it.
+    if (conveyor_->bytes_in_flight() == 0) reader_.input_bytes = gauges_->input_bytes;
     status.counters = earlier_inputs_;
     status.counters += reader_;
     status.counters += workers_;

@@ -57,6 +57,30 @@ thread_shares() {
   figure "$name workers that these can feed" "$decoder / ($reader > $writer ? $reader : $writer)"
 }
 
+# ask PORT read|stall: requests what the live page does, again and again.
+ask() {
+  while sleep 0.25; do
+    {
+      printf 'GET /internal/page-state?scope=recent&after=0 HTTP/1.0\r\nHost: localhost\r\n\r\n' >&3
+      if [[ $2 == read ]]; then cat <&3 >/dev/null; else sleep 1; fi
+    } 3<>"/dev/tcp/127.0.0.1/$1" || continue
+  done 2>/dev/null
+}
+
+# What watching adds to the cost of storing.
+views() {
+  local name=$1 input=$2 port=$((20000 + RANDOM % 10000)) plain listening client
+  plain=$(best cpu "$input" "${store[@]}")
+  listening=$(best cpu "$input" "${store[@]}" --listen "$port")
+  figure "$name with --listen, over without" "$listening / $plain"
+  for client in read stall; do
+    ask "$port" "$client" &
+    figure "$name with a client ($client), over --listen" "$(best cpu "$input" "${store[@]}" --listen "$port") / $listening"
+    kill $!
+  done
+  figure "$name with top, over without" "$(best cpu "$input" "${tracepipe[@]}" top -o tpz:/dev/null) / $plain"
+}
+
 # compare NAME STREAM [PERF_DATA]
 compare() {
   local name=$1 input=$2 file=${3:-} view=(--itrace=i1i -F "cpu,time,ip,addr,weight") rows=(--itrace=i1i)
@@ -90,6 +114,7 @@ compare() {
   figure "$name -j2, times -j1 by the clock" \
     "$(best wall /dev/null "${store[@]}" -j1 -i "$scratch/repeated") / $(best wall /dev/null "${store[@]}" -j2 -i "$scratch/repeated")"
   thread_shares "$name" "$scratch/repeated"
+  views "$name" "$scratch/repeated"
   /usr/bin/time -f %M -o "$scratch/peak" "${store[@]}" --memory 64M --window inf <"$scratch/repeated" >/dev/null 2>&1
   figure "$name peak MiB at --memory 64M" "$(<"$scratch/peak") / 1024"
 }
@@ -102,7 +127,7 @@ scaling() {
   usual=$(speed "$scratch/$kind" "${store[@]}")
   for shape in "--cpus 256" "--processes 1" "--processes 10000" "--fragment 1024"; do
     # shellcheck disable=SC2086  # An option and its value.
-    generate --kind "$kind" --size 64 $shape -o "$scratch/shaped"
+    generate --kind "$kind" --size 32 $shape -o "$scratch/shaped"
     figure "$kind cost with $shape" "$usual / $(speed "$scratch/shaped" "${store[@]}")"
   done
 }
@@ -113,8 +138,8 @@ if (($#)); then
 fi
 
 for kind in etm spe; do
-  generate --kind "$kind" --size 64 -o "$scratch/$kind"
-  generate --kind "$kind" --size "$([[ $kind == etm ]] && echo 1 || echo 32)" --file -o "$scratch/$kind.data"
+  generate --kind "$kind" --size 32 -o "$scratch/$kind"
+  generate --kind "$kind" --size "$([[ $kind == etm ]] && echo 1 || echo 16)" --file -o "$scratch/$kind.data"
   compare "$kind" "$scratch/$kind" "$scratch/$kind.data"
   scaling "$kind"
 done

@@ -7,7 +7,6 @@ namespace demo {
 
 const char* const kUsage = R"(Writes a made-up perf recording of a made-up AArch64 program.
 
-  mkdir -p demo
   tracepipe-demo --kind etm --symfs demo | tracepipe script --symfs demo
 
   --kind etm|spe|brbe  CoreSight trace, SPE records, or samples with branch stacks (etm)
