@@ -17,12 +17,35 @@ Conveyor::~Conveyor() {
   for (std::thread& worker : workers_) worker.join();
 }
 
-void Conveyor::post(std::unique_ptr<Job> job, std::uint64_t limit) {
+// Returns false if no room came for as long as `patience`.
+bool Conveyor::wait_for_room(std::uint64_t limit, std::optional<std::chrono::milliseconds> patience) {
   while (in_flight_ > limit) {
     reader_waits_ = true;
+    const bool must_wait = in_flight_ > limit;
+    if (must_wait && patience && room_.acquire_within(*patience)) continue;
     // Whoever clears the flag owes one wake-up, so none is lost and none is left over.
-    if (in_flight_ > limit || !reader_waits_.exchange(false)) room_.acquire();
+    if ((must_wait && !patience) || !reader_waits_.exchange(false)) {
+      room_.acquire();
+    } else if (must_wait) {
+      return false;
+    }
   }
+  return true;
+}
+
+void Conveyor::post(std::unique_ptr<Job> job) {
+  const std::uint64_t share = MemoryPlan(settings_).queued;
+  // While jobs keep moving, reading far ahead gains nothing, and trace would leave the cache before its turn.
+  // The rest of the share is for stalls, such as a sync to slow flash.
+  constexpr std::chrono::milliseconds kStall{20};
+  const std::uint64_t enough = std::min(share, std::uint64_t{settings_.workers + 1} << 20U);
+  if (settings_.overload == OverloadPolicy::block && in_flight_ != stalled_at_) {
+    stalled_at_.reset();
+    if (!wait_for_room(enough, kStall)) stalled_at_ = in_flight_;
+  }
+  // Dropping must not wait, so its gaps and the side-band records get room beyond the share.
+  wait_for_room(settings_.overload == OverloadPolicy::drop ? 2 * share : share, std::nullopt);
+  if (stalled_at_) *stalled_at_ += job->cost;
   in_flight_ += job->cost;
   if (job->tasks.empty()) {
     job->number = posted_++;

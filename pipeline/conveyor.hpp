@@ -22,8 +22,8 @@ class Conveyor {
   Conveyor& operator=(const Conveyor&) = delete;
   ~Conveyor();
 
-  // For the reader. Waits while more than `limit` bytes are in flight.
-  void post(std::unique_ptr<Job> job, std::uint64_t limit);
+  // For the reader. Waits while too much is in flight.
+  void post(std::unique_ptr<Job> job);
 
   // For the writer: the next job in order, or null if the time passes first.
   [[nodiscard]] std::unique_ptr<Job> take(std::optional<std::chrono::nanoseconds> timeout);
@@ -35,6 +35,7 @@ class Conveyor {
   [[nodiscard]] std::uint64_t undecoded_jobs() const { return undecoded_; }
 
  private:
+  bool wait_for_room(std::uint64_t limit, std::optional<std::chrono::milliseconds> patience);
   void work();
 
   PipelineSettings settings_;
@@ -47,10 +48,14 @@ class Conveyor {
   std::atomic<bool> reader_waits_{false};
   std::atomic<bool> sheds_{false};
 
-  std::uint64_t posted_ = 0;                             // The reader's.
-  std::vector<std::thread> workers_;                     // The reader's: started as jobs need them.
-  std::uint64_t taken_ = 0;                              // The writer's.
-  std::map<std::uint64_t, std::unique_ptr<Job>> early_;  // The writer's.
+  // The reader's:
+  std::uint64_t posted_ = 0;
+  std::optional<std::uint64_t> stalled_at_;  // What is in flight, if nothing has left since a stall.
+  std::vector<std::thread> workers_;         // Started as jobs need them.
+
+  // The writer's:
+  std::uint64_t taken_ = 0;
+  std::map<std::uint64_t, std::unique_ptr<Job>> early_;
 };
 
 }  // namespace tracepipe

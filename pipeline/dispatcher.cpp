@@ -158,9 +158,7 @@ void Dispatcher::post() {
   for (std::vector warnings : {stream_.take_warnings(), binaries_->take_warnings()}) {
     std::ranges::move(warnings, std::back_inserter(job->warnings));
   }
-  // Dropping must not wait, so its gaps and the side-band records get room beyond the budget's share.
-  conveyor_->post(std::move(job),
-                  settings_->overload == OverloadPolicy::drop ? 2 * plan_.queued : plan_.queued);
+  conveyor_->post(std::move(job));
 }
 
 }  // namespace tracepipe

@@ -46,6 +46,9 @@ class Semaphore {
     while (!semaphore_.wait()) {
     }
   }
+  [[nodiscard]] bool acquire_within(std::chrono::microseconds timeout) {
+    return semaphore_.wait(timeout.count());
+  }
 
  private:
   moodycamel::LightweightSemaphore semaphore_;
