@@ -74,7 +74,43 @@ constexpr auto kAddressForms = [] {
   return forms;
 }();
 
+using History = std::array<Address, 3>;
+
+struct PlainAddress {
+  Address address;
+  unsigned length;  // 0 if the packet is something else.
+};
+
+[[gnu::always_inline]] inline PlainAddress plain_address_at(const std::uint8_t* packet,
+                                                            const History& history) {
+  const auto payload = load<std::uint64_t>(packet + 1);
+  const AddressForm& form = kAddressForms[*packet + ((payload & 0x80U) << 1U)];
+  return {(history[form.earlier] & form.kept) | (payload & form.upper) | ((payload << 1U) & form.middle) |
+              ((payload << 2U) & form.lowest),
+          form.length};
+}
+
+// Eight for each atom packet at the start of four bytes. Such a packet has its top two bits set.
+unsigned leading_atom_bits(std::uint32_t word) {
+  const std::uint64_t others = (~(word & (word << 1U)) & 0x8080'8080U) | (std::uint64_t{0x80} << 32U);
+  return static_cast<unsigned>(std::countr_zero(others)) - 7;
+}
+
 }  // namespace
+
+void skip_trace_in(const Mapping& missing, Bytes bytes, PacketReader& reader) {
+  History& history = reader.state().addresses;
+  std::size_t at = reader.position();
+  while (at + kLookAhead < bytes.size()) {
+    at += leading_atom_bits(load<std::uint32_t>(&bytes[at])) / 8;
+    if (bytes[at] >= kFirstAtomHeader) continue;
+    const auto [address, length] = plain_address_at(&bytes[at], history);
+    if (length == 0 || !missing.contains(address)) break;
+    history = {address, history[0], history[1]};
+    at += length;
+  }
+  reader.seek(at);
+}
 
 void walk_cached(PacketReader& reader, FlowFollower& follower, FlowBuilder& builder, PathCache& cache) {
   const Bytes bytes = builder.piece().bytes;
@@ -102,15 +138,13 @@ void walk_cached(PacketReader& reader, FlowFollower& follower, FlowBuilder& buil
   Step* anchor = nullptr;
   StepTotals totals;
   bool needs_target = false;
-  std::array<Address, 3> history = reader.state().addresses;
+  History history = reader.state().addresses;
   PathCache::Table table = cache.table();
   CodeNumber code = first + static_cast<CodeNumber>((follower.pc() - window.start) / 4);
 
   while (at < stop) {
-    // An atom packet has its top two bits set. Take as many as there are among the next four bytes.
     const auto word = load<std::uint32_t>(at);
-    const std::uint64_t others = (~(word & (word << 1U)) & 0x8080'8080U) | (std::uint64_t{0x80} << 32U);
-    const auto atom_bits = static_cast<unsigned>(std::countr_zero(others)) - 7;
+    const unsigned atom_bits = leading_atom_bits(word);
     if (atom_bits == 0) break;
     const std::uint64_t key =
         PathCache::key_of(code, static_cast<std::uint32_t>(word & ((std::uint64_t{1} << atom_bits) - 1)));
@@ -134,11 +168,8 @@ void walk_cached(PacketReader& reader, FlowFollower& follower, FlowBuilder& buil
       continue;
     }
 
-    const auto payload = load<std::uint64_t>(at + 1);
-    const AddressForm& form = kAddressForms[*at + ((payload & 0x80U) << 1U)];
-    const Address address = (history[form.earlier] & form.kept) | (payload & form.upper) |
-                            ((payload << 1U) & form.middle) | ((payload << 2U) & form.lowest);
-    if (form.length == 0) [[unlikely]]
+    const auto [address, length] = plain_address_at(at, history);
+    if (length == 0) [[unlikely]]
       break;
     if (!needs_target) [[unlikely]] {
       // With branch broadcast, direct branches have addresses too.
@@ -151,7 +182,7 @@ void walk_cached(PacketReader& reader, FlowFollower& follower, FlowBuilder& buil
       needs_target = false;
     }
     history = {address, history[0], history[1]};
-    at += form.length;
+    at += length;
   }
 
   if (step == first_step) return;

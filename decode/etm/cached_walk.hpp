@@ -10,4 +10,7 @@ namespace tracepipe {
 // reader and the follower just as if they had done the work.
 void walk_cached(PacketReader& reader, FlowFollower& follower, FlowBuilder& builder, PathCache& cache);
 
+// The same for trace that stays inside a mapping whose code is not at hand, such as a whole kernel's.
+void skip_trace_in(const Mapping& missing, Bytes bytes, PacketReader& reader);
+
 }  // namespace tracepipe

@@ -137,6 +137,15 @@ void FlowBuilder::lose_code(Address address, std::size_t position) {
   lose(cause, position, {address, index});
 }
 
+const Mapping* FlowBuilder::missing_mapping() {
+  if (!open_gap_) return nullptr;
+  const Gap& gap = batch_->gaps[open_gap_->index];
+  const Mapping* in = (*batch_)[gap.at.mapping];
+  const bool same = in != nullptr && !in->binary->has_code() && gap.origin == origin_ &&
+                    thread_.view().find(gap.at.address) == gap.at.mapping;
+  return same ? in : nullptr;
+}
+
 void FlowBuilder::contradict(Location at, std::size_t position) {
   steps_->take_back_to(std::max(anchor_, run_start_), *workspace_->paths.table());
   lose(GapCause::wrong_code, position, at);

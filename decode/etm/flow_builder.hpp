@@ -45,6 +45,9 @@ class FlowBuilder {
   void lose_code(Address address, std::size_t position);
   // The same for code that is not what ran, which also takes back the steps since the last anchor.
   void contradict(Location at, std::size_t position);
+  [[nodiscard]] bool is_losing() const { return open_gap_.has_value(); }
+  // The mapping for want of whose code trace is being lost, if more of the same would change nothing.
+  [[nodiscard]] const Mapping* missing_mapping();
   void resume(std::size_t position) {
     if (open_gap_) close_gap(position);
   }

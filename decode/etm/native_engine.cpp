@@ -41,7 +41,7 @@ class Pass {
   std::optional<Resumption> run() {
     synchronize();
     for (;;) {
-      if (!exception_ && !config_->has_return_stack()) walk_cached(reader_, follower_, *builder_, *cache_);
+      if (!exception_) take_plain_flow();
       position_ = reader_.position();
       const Packet packet = reader_.next();
       if (packet.kind == Kind::end) return std::nullopt;
@@ -53,6 +53,14 @@ class Pass {
   }
 
  private:
+  void take_plain_flow() {
+    if (follower_.state() != State::lost) {
+      if (!config_->has_return_stack()) walk_cached(reader_, follower_, *builder_, *cache_);
+    } else if (const Mapping* missing = builder_->missing_mapping()) {
+      skip_trace_in(*missing, builder_->piece().bytes, reader_);
+    }
+  }
+
   // Skips to the next A-sync.
   void synchronize() {
     const Bytes rest = Bytes(builder_->piece().bytes).subspan(reader_.position());

@@ -87,7 +87,8 @@ class Translator final : public OpencsdTree::Client {
       case OCSD_GEN_TRC_ELEM_I_RANGE_NOPATH:
         return lose(GapCause::no_path);
       case OCSD_GEN_TRC_ELEM_ADDR_UNKNOWN:
-        return lose(GapCause::no_sync);
+        // Mostly the consequence of a loss that has a better name.
+        return builder_->is_losing() ? start_afresh() : lose(GapCause::no_sync);
       case OCSD_GEN_TRC_ELEM_EXCEPTION:
         builder_->exception(static_cast<std::uint8_t>(element.exception_number),
                             element.excep_ret_addr != 0 ? element.en_addr : 0);
