@@ -29,13 +29,14 @@ std::uint8_t* SourceBytes::end_with_room_for(std::size_t count) {
 }
 
 void SourceBytes::append(Bytes more) {
-  std::ranges::copy(more, end_with_room_for(more.size()));
+  // Not std::ranges::copy, which in GCC 12 takes const bytes one at a time.
+  std::copy_n(more.data(), more.size(), end_with_room_for(more.size()));
   size_ += more.size();
 }
 
 void SourceBytes::drop_front(std::size_t count) {
   if (count == 0) return;
-  std::ranges::copy(bytes().subspan(count), buffer_.begin());
+  std::memmove(buffer_.data(), buffer_.data() + count, size_ - count);
   size_ -= count;
 }
 

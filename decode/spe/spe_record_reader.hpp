@@ -50,7 +50,7 @@ class SpeRecordReader {
 
  private:
   const std::uint8_t* padded_copy(Bytes record) {
-    std::ranges::copy(record, padded_.begin());
+    std::memcpy(padded_.data(), record.data(), record.size());
     return padded_.data();
   }
 

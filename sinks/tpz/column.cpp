@@ -20,7 +20,9 @@ void ColumnWriter::grow(std::size_t count) {
   limit_ = data_.get() + capacity;
 }
 
-void ColumnWriter::append(Bytes bytes) { end_ = std::ranges::copy(bytes, room_for(bytes.size())).out; }
+void ColumnWriter::append(Bytes bytes) {
+  end_ = std::copy_n(bytes.data(), bytes.size(), room_for(bytes.size()));
+}
 
 void ColumnWriter::text(std::string_view text, std::size_t most) {
   text = text.substr(0, most);
