@@ -13,6 +13,7 @@ fi
 
 # A finding in a program that a test starts must not look like one of its own exit statuses.
 export ASAN_OPTIONS=exitcode=66
+export LSAN_OPTIONS=print_suppressions=0:suppressions=$root/tests/lsan.supp
 export UBSAN_OPTIONS=exitcode=66:print_stacktrace=1
 export TSAN_OPTIONS=exitcode=66:halt_on_error=1:suppressions=$root/tests/tsan.supp
 

@@ -39,6 +39,8 @@ BinaryStore::BinaryStore(CodeOptions /*options*/) {}  // NOLINT(performance-unne
 
 BinaryStore::~BinaryStore() = default;
 
+void BinaryStore::set_recording(const Recording& /*recording*/) {}
+
 MappingPtr BinaryStore::map(const MappingRequest& request) {
   return std::make_shared<Mapping>(Mapping{.start = request.start,
                                            .length = request.length,
