@@ -18,6 +18,8 @@
 #include <curses.h>
 // From <term.h>, which also defines hundreds of lower-case macros.
 extern "C" int setupterm(const char* name, int file, int* error);
+extern "C" struct term* set_curterm(struct term* description);
+extern "C" int del_curterm(struct term* description);
 
 namespace tracepipe {
 namespace {
@@ -106,8 +108,10 @@ struct Terminal::State {
 
 bool Terminal::is_available() {
   int error = 0;
-  return tcgetpgrp(STDOUT_FILENO) == getpgrp() && setupterm(nullptr, STDOUT_FILENO, &error) == OK &&
-         !capability("cup").empty();
+  if (tcgetpgrp(STDOUT_FILENO) != getpgrp() || setupterm(nullptr, STDOUT_FILENO, &error) != OK) return false;
+  const bool moves_cursor = !capability("cup").empty();
+  del_curterm(set_curterm(nullptr));
+  return moves_cursor;
 }
 
 bool Terminal::is_asking_for_password() {
