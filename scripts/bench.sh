@@ -84,12 +84,17 @@ views() {
 # compare NAME STREAM [PERF_DATA]
 compare() {
   local name=$1 input=$2 file=${3:-} view=(--itrace=i1i -F "cpu,time,ip,addr,weight") rows=(--itrace=i1i)
-  local seconds ours
+  local seconds ours cold
   seconds=$(best cpu "$input" "${store[@]}")
   ours=$(calc "$(megabytes "$input") / $seconds")
-  figure "$name MB/s, cold caches" "$ours"
-  cat "$input" "$input" "$input" "$input" "$input" >"$scratch/repeated"
-  figure "$name MB/s, warm caches" "4 * $(megabytes "$input") / ($(best cpu "$scratch/repeated" "${store[@]}") - $seconds)"
+  figure "$name MB/s" "$ours"
+  # The first megabyte meets all its code for the first time. Being cut off, it ends with status 3.
+  head -c 1000000 "$input" >"$scratch/start"
+  cold=$(best cpu "$scratch/start" sh -c '"$@" || [ $? = 3 ]' - "${store[@]}")
+  figure "$name MB/s, first MB (cold caches)" "$(megabytes "$scratch/start") / $cold"
+  if (($(wc -c <"$input") > 8000000)); then
+    figure "$name MB/s, the rest (warm caches)" "($(megabytes "$input") - 1) / ($seconds - $cold)"
+  fi
   figure "$name times zstd -3" "$ours / $(speed "$input" zstd -3 --single-thread)"
 
   if "${tracepipe[@]}" info -i "$input" | grep '^trace: *CoreSight' >/dev/null; then
@@ -103,7 +108,7 @@ compare() {
     figure "$name times perf" "$ours / ($(megabytes "$file") / $(best cpu /dev/null "${perf[@]}" "${view[@]}"))"
     rows+=(-F "comm,tid,cpu,ip,sym,dso,addr")
     figure "$name script, times perf script" \
-      "$(runs=1 best cpu /dev/null "${perf[@]}" "${rows[@]}") / $(best cpu /dev/null "${tracepipe[@]}" script -i "$file" "${rows[@]}")"
+      "$(runs=2 best cpu /dev/null "${perf[@]}" "${rows[@]}") / $(best cpu /dev/null "${tracepipe[@]}" script -i "$file" "${rows[@]}")"
   fi
 
   "${store[@]}" <"$input" >"$scratch/stored.tpz" 2>/dev/null
@@ -112,10 +117,10 @@ compare() {
   figure "$name pprof, over writing" "$(best cpu "$input" "${tracepipe[@]}" -o pprof:-) / $seconds"
   figure "$name report on the .tpz, over writing" "$(best cpu /dev/null "${tracepipe[@]}" report -i "$scratch/stored.tpz") / $seconds"
   figure "$name -j2, times -j1 by the clock" \
-    "$(best wall /dev/null "${store[@]}" -j1 -i "$scratch/repeated") / $(best wall /dev/null "${store[@]}" -j2 -i "$scratch/repeated")"
-  thread_shares "$name" "$scratch/repeated"
-  views "$name" "$scratch/repeated"
-  /usr/bin/time -f %M -o "$scratch/peak" "${store[@]}" --memory 64M --window inf <"$scratch/repeated" >/dev/null 2>&1
+    "$(best wall /dev/null "${store[@]}" -j1 -i "$input") / $(best wall /dev/null "${store[@]}" -j2 -i "$input")"
+  thread_shares "$name" "$input"
+  views "$name" "$input"
+  /usr/bin/time -f %M -o "$scratch/peak" "${store[@]}" --memory 64M --window inf <"$input" >/dev/null 2>&1
   figure "$name peak MiB at --memory 64M" "$(<"$scratch/peak") / 1024"
 }
 
@@ -127,7 +132,7 @@ scaling() {
   usual=$(speed "$scratch/$kind" "${store[@]}")
   for shape in "--cpus 256" "--processes 1" "--processes 10000" "--fragment 1024"; do
     # shellcheck disable=SC2086  # An option and its value.
-    generate --kind "$kind" --size 32 $shape -o "$scratch/shaped"
+    generate --kind "$kind" --size 64 $shape -o "$scratch/shaped"
     figure "$kind cost with $shape" "$usual / $(speed "$scratch/shaped" "${store[@]}")"
   done
 }
@@ -138,7 +143,7 @@ if (($#)); then
 fi
 
 for kind in etm spe; do
-  generate --kind "$kind" --size 32 -o "$scratch/$kind"
+  generate --kind "$kind" --size 64 -o "$scratch/$kind"
   generate --kind "$kind" --size "$([[ $kind == etm ]] && echo 1 || echo 16)" --file -o "$scratch/$kind.data"
   compare "$kind" "$scratch/$kind" "$scratch/$kind.data"
   scaling "$kind"
