@@ -18,7 +18,7 @@ struct EtmPiece {
   Time begin{};
   Time end{};
   bool timed = false;
-  // Whose trace it is if neither the trace nor a switch record says.
+  // Whose trace it is, where its ring tells. That outweighs switch records, but not ids in the trace.
   Pid pid = kNoPid;
   Tid tid = kNoTid;
   bool continues = false;  // The piece before it decoded up to this one's first address.
