@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "ingest/record.hpp"
 #include "ingest/recording.hpp"
 #include "sinks/output_file.hpp"
 
@@ -18,17 +19,6 @@ inline constexpr std::uint64_t kBranchStack = 1U << 11U;
 inline constexpr std::uint64_t kWeight = 1U << 14U;
 inline constexpr std::uint64_t kDataSource = 1U << 15U;
 inline constexpr std::uint64_t kPhysicalAddress = 1U << 19U;
-
-enum class RecordType : std::uint8_t {
-  comm = 3,
-  fork = 7,
-  sample = 9,
-  mmap2 = 10,
-  attr = 64,
-  finished_round = 68,
-  event_update = 78,
-  feature = 80,
-};
 
 // Every event's samples have an id, an IP, a thread, a time and a period.
 struct EventType {
