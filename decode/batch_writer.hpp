@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "decode/batch.hpp"
-#include "decode/hash.hpp"
+#include "ingest/hash.hpp"
 
 namespace tracepipe {
 

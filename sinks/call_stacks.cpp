@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "decode/hash.hpp"
+#include "ingest/hash.hpp"
 #include "sinks/gap_scope.hpp"
 #include "sinks/stretch_cache.hpp"
 

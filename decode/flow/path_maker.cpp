@@ -1,6 +1,6 @@
 #include "decode/flow/path_maker.hpp"
 
-#include "decode/hash.hpp"
+#include "ingest/hash.hpp"
 
 namespace tracepipe {
 namespace {

@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "decode/hash.hpp"
+#include "ingest/hash.hpp"
 #include "sinks/empty_export.hpp"
 #include "sinks/perf/perf_file.hpp"
 

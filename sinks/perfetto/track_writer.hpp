@@ -4,8 +4,8 @@
 
 #include <string>
 
-#include "decode/hash.hpp"
 #include "decode/origin.hpp"
+#include "ingest/hash.hpp"
 #include "sinks/output_file.hpp"
 
 namespace tracepipe {

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "decode/hash.hpp"
+#include "ingest/hash.hpp"
 #include "sinks/profile/profile.hpp"
 
 namespace tracepipe {

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "decode/hash.hpp"
+#include "ingest/hash.hpp"
 #include "sinks/call_stacks.hpp"
 #include "sinks/itrace.hpp"
 #include "sinks/rows/branch_history.hpp"

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "decode/hash.hpp"
+#include "ingest/hash.hpp"
 #include "sinks/rows/row.hpp"
 
 namespace tracepipe {

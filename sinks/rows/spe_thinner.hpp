@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "decode/hash.hpp"
+#include "ingest/hash.hpp"
 #include "ingest/recording.hpp"
 #include "sinks/itrace.hpp"
 

@@ -4,7 +4,7 @@
 
 #include <deque>
 
-#include "decode/hash.hpp"
+#include "ingest/hash.hpp"
 #include "sinks/tpz/step_cache.hpp"
 #include "sinks/tpz/table_reader.hpp"
 #include "sinks/tpz/waypoint_table.hpp"

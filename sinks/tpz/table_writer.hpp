@@ -3,8 +3,8 @@
 #include <tsl/robin_map.h>
 #include <tsl/robin_set.h>
 
-#include "decode/hash.hpp"
 #include "ingest/counters.hpp"
+#include "ingest/hash.hpp"
 #include "sinks/tpz/tables.hpp"
 
 namespace tracepipe::tpz {

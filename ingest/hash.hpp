@@ -5,18 +5,28 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 namespace tracepipe {
 
+// Multiplying by it spreads every bit over the high ones. Files depend on its value.
+inline constexpr std::uint64_t kGoldenRatio = 0x9E37'79B9'7F4A'7C15;
+
 // Spreads every bit of `value` over the low bits, which is all that a power-of-two table looks at.
 [[nodiscard]] constexpr std::uint64_t mix(std::uint64_t value) {
-  value = (value ^ (value >> 32U)) * 0x9E37'79B9'7F4A'7C15;
+  value = (value ^ (value >> 32U)) * kGoldenRatio;
   return value ^ (value >> 29U);
 }
 
 // Hashes a number, or a key made of several, for tsl::robin_map.
 struct WordHash {
   std::size_t operator()(std::uint64_t word) const { return mix(word); }
+
+  template <class Id>
+    requires std::is_enum_v<Id>
+  std::size_t operator()(Id id) const {
+    return mix(static_cast<std::uint64_t>(id));
+  }
 
   template <std::size_t N>
   std::size_t operator()(const std::array<std::uint64_t, N>& words) const {
@@ -35,6 +45,9 @@ struct SameWords {
     return differences == 0;
   }
 };
+
+template <class Id, class Value>
+using IdMap = tsl::robin_map<Id, Value, WordHash>;
 
 template <std::size_t Words, class Value>
 using WordMap = tsl::robin_map<std::array<std::uint64_t, Words>, Value, WordHash, SameWords>;
