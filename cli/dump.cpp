@@ -39,7 +39,7 @@ std::string fields_of(const Record& record) {
     }
     case RecordType::comm: {
       const auto [pid, tid] = cursor.read<std::array<std::int32_t, 2>>();
-      return fmt::format(" {}/{} {}{}", pid, tid, name(), record.misc_bit(13) ? " (exec)" : "");
+      return fmt::format(" {}/{} {}{}", pid, tid, name(), record.has(MiscBit::exec) ? " (exec)" : "");
     }
     case RecordType::fork:
     case RecordType::exit: {
@@ -52,7 +52,7 @@ std::string fields_of(const Record& record) {
     }
     case RecordType::task_switch:
     case RecordType::cpu_switch:
-      return record.misc_bit(13) ? " out" : " in";
+      return record.has(MiscBit::switch_out) ? " out" : " in";
     case RecordType::lost:
       cursor.u64();
       return fmt::format(" count {}", cursor.u64());

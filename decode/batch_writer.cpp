@@ -46,8 +46,8 @@ void BatchWriter::add(KeptTrace kept) {
 }
 
 std::unique_ptr<Batch> BatchWriter::take() {
-  origins_ = {};
-  mappings_ = {};
+  origins_.clear();
+  mappings_.clear();
   return std::exchange(batch_, std::make_unique<Batch>());
 }
 

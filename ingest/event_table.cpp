@@ -35,23 +35,56 @@ std::size_t size_of(const EventAttr& event, std::initializer_list<SampleBit> fie
                  std::ranges::count_if(fields, [&](SampleBit bit) { return event.has(bit); }));
 }
 
-// The trailer's fields, which a sample has in the same order but with its address in between.
-void read_identity(ByteCursor& cursor, bool is_sample, KernelRecord& into) {
+TrailerLayout trailer_of(const EventAttr& event) {
+  TrailerLayout layout;
+  const auto place = [&](SampleBit bit) -> std::uint8_t {
+    return event.has_trailer && event.has(bit) ? layout.size += 8 : 0;
+  };
+  const std::uint8_t identifier = place(SampleBit::identifier);
+  layout.cpu = place(SampleBit::cpu);
+  place(SampleBit::stream_id);
+  layout.id = place(SampleBit::id);
+  if (identifier != 0) layout.id = identifier;
+  layout.time = place(SampleBit::time);
+  layout.thread = place(SampleBit::tid);
+  return layout;
+}
+
+Cpu cpu_numbered(std::uint64_t number) {
+  return number < limits::kCpus ? Cpu{static_cast<std::int32_t>(number)} : kNoCpu;
+}
+
+// Each returns false if the record is too short.
+bool read_trailer(KernelRecord& into) {
+  const TrailerLayout layout = into.event->trailer;
+  Bytes& body = into.record.body;
+  if (layout.size > body.size()) return false;
+  const std::uint8_t* const end = body.data() + body.size();
+  if (layout.thread != 0) {
+    into.pid = load<Pid>(end - layout.thread);
+    into.tid = load<Tid>(end - layout.thread + sizeof(Pid));
+  }
+  if (layout.time != 0) into.time = Time{load<std::uint64_t>(end - layout.time)};
+  if (layout.id != 0) into.id = load<std::uint64_t>(end - layout.id);
+  if (layout.cpu != 0) into.cpu = cpu_numbered(load<std::uint32_t>(end - layout.cpu));
+  body = body.first(body.size() - layout.size);
+  return true;
+}
+
+bool read_sample_identity(KernelRecord& into) {
   const EventAttr& event = *into.event;
+  ByteCursor cursor(into.record.body);
+  cursor.take(size_of(event, {SampleBit::identifier, SampleBit::ip}));
   if (event.has(SampleBit::tid)) {
     into.pid = cursor.read<Pid>();
     into.tid = cursor.read<Tid>();
   }
   if (event.has(SampleBit::time)) into.time = Time{cursor.u64()};
-  if (is_sample && event.has(SampleBit::address)) cursor.u64();
+  if (event.has(SampleBit::address)) cursor.u64();
   if (event.has(SampleBit::id)) into.id = cursor.u64();
   if (event.has(SampleBit::stream_id)) cursor.u64();
-  if (event.has(SampleBit::cpu)) {
-    const auto cpu = static_cast<std::uint32_t>(cursor.u64());
-    if (cpu < limits::kCpus) into.cpu = Cpu{static_cast<std::int32_t>(cpu)};
-  }
-  if (!is_sample && event.has(SampleBit::identifier)) into.id = cursor.u64();
-  if (into.time == kEndOfTime) into.time = kNoTime;
+  if (event.has(SampleBit::cpu)) into.cpu = cpu_numbered(static_cast<std::uint32_t>(cursor.u64()));
+  return cursor.ok();
 }
 
 }  // namespace
@@ -79,13 +112,14 @@ bool EventTable::add_attr(Bytes body) {
                      .has_trailer = flag(18),
                      .own_clock = flag(25),
                      .records_switches = flag(26)});
+  events_.back().trailer = trailer_of(events_.back());
   for (ByteCursor ids(body.subspan(size)); ids.rest().size() >= 8;) add_id(ids.u64(), events_.size() - 1);
   return true;
 }
 
 void EventTable::add_id(std::uint64_t id, std::size_t index) {
-  if (index_of_id_.size() >= limits::kEventIds) throw too_many("event ids", limits::kEventIds);
-  index_of_id_[id] = index;
+  if (event_of_id_.size() >= limits::kEventIds) throw too_many("event ids", limits::kEventIds);
+  event_of_id_[id] = &events_[index];
 }
 
 bool EventTable::add_id_index(Bytes body) {
@@ -94,7 +128,7 @@ bool EventTable::add_id_index(Bytes body) {
   while (!entries.empty()) {
     const auto [id, ring, cpu, tid] = entries.read<std::array<std::uint64_t, 4>>();
     if (targets_.size() >= limits::kEventIds) throw too_many("event ids", limits::kEventIds);
-    const Cpu target = cpu < limits::kCpus ? Cpu{static_cast<std::int32_t>(cpu)} : kNoCpu;
+    const Cpu target = cpu_numbered(cpu);
     targets_[id] = {target, Tid{static_cast<std::int32_t>(tid)}};
     if (target != kNoCpu) cpus_.insert(target);
   }
@@ -112,7 +146,8 @@ bool EventTable::add_simpleperf_ids(Bytes body) {
 }
 
 void EventTable::set_name(std::uint64_t id, std::string_view name) {
-  if (const auto found = index_of_id_.find(id); found != index_of_id_.end()) set_name_at(found->second, name);
+  if (const auto found = event_of_id_.find(id); found != event_of_id_.end() && !name.empty())
+    found->second->name = name;
 }
 
 void EventTable::set_name_at(std::size_t index, std::string_view name) {
@@ -129,36 +164,26 @@ const EventAttr* EventTable::event_of(const Record& record) const {
   using enum SampleBit;
   const EventAttr& first = events_.front();
   const bool is_sample = record.type == RecordType::sample;
-  const bool has_id = (first.has(identifier) || first.has(id)) && (is_sample || first.has_trailer);
-  if (events_.size() == 1 || !has_id) return &first;
+  const bool has_id = is_sample ? first.has(identifier) || first.has(id) : first.trailer.id != 0;
+  if (!has_id || &first == &events_.back()) return &first;
 
-  const std::size_t from_start = first.has(identifier) ? 0 : size_of(first, {ip, tid, time, address});
-  const std::size_t from_end = first.has(identifier) ? 8 : size_of(first, {id, stream_id, cpu});
-  if (record.body.size() < (is_sample ? from_start + 8 : from_end)) return nullptr;
-  const auto number =
-      load<std::uint64_t>(&record.body[is_sample ? from_start : record.body.size() - from_end]);
+  const Bytes body = record.body;
+  std::size_t place = body.size() - first.trailer.id;
+  if (is_sample) place = first.has(identifier) ? 0 : size_of(first, {ip, tid, time, address});
+  if (place > body.size() || body.size() - place < 8) return nullptr;
+  const auto number = load<std::uint64_t>(&body[place]);
   if (number == 0) return &first;
-  const auto found = index_of_id_.find(number);
-  return found == index_of_id_.end() ? nullptr : &events_[found->second];
+  const auto found = event_of_id_.find(number);
+  return found == event_of_id_.end() ? nullptr : found->second;
 }
 
 std::optional<KernelRecord> EventTable::identify(const Record& record) const {
-  using enum SampleBit;
-  KernelRecord result{.record = record, .event = event_of(record)};
-  if (result.event == nullptr) return std::nullopt;
-  if (record.type == RecordType::sample) {
-    ByteCursor cursor(record.body);
-    cursor.take(size_of(*result.event, {identifier, ip}));
-    read_identity(cursor, true, result);
-    return cursor.ok() ? std::optional(result) : std::nullopt;
-  }
-  if (result.event->has_trailer) {
-    const std::size_t size = size_of(*result.event, {tid, time, id, stream_id, cpu, identifier});
-    if (size > record.body.size()) return std::nullopt;
-    ByteCursor cursor(record.body.last(size));
-    read_identity(cursor, false, result);
-    result.record.body = record.body.first(record.body.size() - size);
-  }
+  std::optional result = KernelRecord{.record = record, .event = event_of(record)};
+  const bool whole =
+      result->event != nullptr &&
+      (record.type == RecordType::sample ? read_sample_identity(*result) : read_trailer(*result));
+  if (result->time == kEndOfTime) result->time = kNoTime;
+  if (!whole) result.reset();
   return result;
 }
 

@@ -4,8 +4,8 @@
 #include <optional>
 #include <set>
 #include <string>
-#include <unordered_map>
 
+#include "ingest/hash.hpp"
 #include "ingest/record.hpp"
 
 namespace tracepipe {
@@ -35,6 +35,15 @@ enum class SampleBit : std::uint8_t {
   weight_struct = 24,
 };
 
+// How far from a record's end each field of its trailer starts; 0 for one that is not there.
+struct TrailerLayout {
+  std::uint8_t size = 0;
+  std::uint8_t thread = 0;
+  std::uint8_t time = 0;
+  std::uint8_t id = 0;
+  std::uint8_t cpu = 0;
+};
+
 struct EventAttr {
   std::string name;
   std::uint64_t period = 0;
@@ -46,6 +55,7 @@ struct EventAttr {
   bool has_trailer = false;
   bool own_clock = false;  // --clockid
   bool records_switches = false;
+  TrailerLayout trailer;
 
   [[nodiscard]] bool has(SampleBit bit) const { return ((sample_type >> raw(bit)) & 1U) != 0; }
 };
@@ -81,6 +91,7 @@ class EventTable {
   void set_name_at(std::size_t index, std::string_view name);
 
   [[nodiscard]] const std::deque<EventAttr>& events() const { return events_; }
+  // Valid until the next ID_INDEX.
   [[nodiscard]] const EventTarget* target_of(std::uint64_t id) const;
 
   // The CPUs on which events were opened; empty for per-thread recordings, or with no ID_INDEX.
@@ -94,8 +105,8 @@ class EventTable {
   [[nodiscard]] const EventAttr* event_of(const Record& record) const;
 
   std::deque<EventAttr> events_;
-  std::unordered_map<std::uint64_t, std::size_t> index_of_id_;
-  std::unordered_map<std::uint64_t, EventTarget> targets_;
+  IdMap<std::uint64_t, EventAttr*> event_of_id_;
+  IdMap<std::uint64_t, EventTarget> targets_;
   std::set<Cpu> cpus_;
 };
 

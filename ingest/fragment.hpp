@@ -1,7 +1,5 @@
 #pragma once
 
-#include <vector>
-
 #include "ingest/shared_bytes.hpp"
 
 namespace tracepipe {
@@ -43,7 +41,7 @@ struct Fragment {
 
   bool first_part = true;
   bool last_part = true;
-  std::vector<SharedBytes> bytes;
+  SharedParts bytes;
 
   [[nodiscard]] bool has(AuxFlag flag) const { return (flags & raw(flag)) != 0; }
   [[nodiscard]] std::uint64_t size() const {

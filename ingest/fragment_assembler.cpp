@@ -6,7 +6,6 @@
 
 #include "ingest/byte_cursor.hpp"
 #include "ingest/error.hpp"
-#include "ingest/limits.hpp"
 
 namespace tracepipe {
 namespace {
@@ -47,14 +46,16 @@ FragmentAssembler::FragmentAssembler(const StreamInfo& info, Counters& counters,
 
 FragmentAssembler::Ring& FragmentAssembler::ring_at(RingId id) {
   if (id.cpu != kNoCpu) id.tid = kNoTid;
+  Ring*& recent = recent_rings_[static_cast<std::uint32_t>(raw(id.cpu) ^ raw(id.tid)) % recent_rings_.size()];
+  if (recent != nullptr && recent->id == id) return *recent;
   if (rings_.size() >= limits::kRings && !rings_.contains(id)) {
     throw Error(ExitStatus::damaged_input,
                 fmt::format("the input has more AUX rings than the limit of {}; record fewer threads",
                             limits::kRings));
   }
-  Ring& ring = rings_[id];
-  ring.id = id;
-  return ring;
+  recent = &rings_[id];
+  recent->id = id;
+  return *recent;
 }
 
 FragmentAssembler::Ring& FragmentAssembler::ring_of(const Notice& notice) {
@@ -82,7 +83,10 @@ void FragmentAssembler::add_record(const KernelRecord& record) {
   if (notice.is_start) {
     notice.pid = cursor.read<Pid>();
     notice.tid = cursor.read<Tid>();
-    if (record.cpu != kNoCpu) started_cpus_.insert(record.cpu);
+    if (record.cpu != kNoCpu && !has_started_[static_cast<std::size_t>(record.cpu)]) {
+      has_started_.set(static_cast<std::size_t>(record.cpu));
+      started_cpus_.insert(record.cpu);
+    }
     if (cursor.ok()) pending_.push_back(notice);
     return;
   }
@@ -119,9 +123,9 @@ void FragmentAssembler::add_snapshot_notice(Notice notice) {
   }
 }
 
-void FragmentAssembler::start_payload(Bytes body, Time now) {
+void FragmentAssembler::start_payload(Bytes body, std::uint64_t size, Time now) {
   ByteCursor cursor(body);
-  const std::uint64_t size = cursor.u64();
+  cursor.u64();  // The size as recorded, which may be compressed.
   std::uint64_t offset = cursor.u64();
   cursor.take(12);  // Reference and ring index.
   const auto tid = cursor.read<Tid>();
@@ -184,16 +188,16 @@ void FragmentAssembler::add_payload(const SharedBytes& part) {
   ring.bytes.append(payload_at_ + repeated, part.slice(repeated));
   payload_at_ += part.size();
   if (payload_at_ >= payload_end_) receiving_ = nullptr;
-  if (streaming_) emit(ring, std::move(streaming_->fragment), streaming_->until);
+  if (streaming_) emit(ring, Fragment(streaming_->fragment), streaming_->until);
 }
 
 void FragmentAssembler::end_payload() {
   Ring* const ring = std::exchange(receiving_, nullptr);
-  if (ring != nullptr && streaming_) emit(*ring, std::move(streaming_->fragment), streaming_->until);
+  if (ring != nullptr && streaming_) emit(*ring, Fragment(streaming_->fragment), streaming_->until);
 }
 
 bool FragmentAssembler::lacks_trace_ids(const Notice& notice) const {
-  if ((notice.flags & raw(AuxFlag::raw)) != 0) return false;
+  if ((notice.flags & raw(AuxFlag::raw)) != 0 || !info_->units.awaits_ids()) return false;
   return info_->units.awaits_id(notice.cpu) ||
          std::ranges::any_of(started_cpus_, [this](Cpu cpu) { return info_->units.awaits_id(cpu); });
 }
@@ -217,22 +221,26 @@ void FragmentAssembler::release(Time horizon, Release why) {
   if (streaming_) return;
   forcing_ = why != Release::round && why != Release::ended;
 
-  std::ranges::stable_sort(pending_, {}, &Notice::stamp);
-  std::vector<Notice> kept;
-  for (const Notice& notice : pending_) {
+  // Notices are large, so it is keys that are sorted.
+  order_.clear();
+  for (const Notice& notice : pending_) order_.emplace_back(notice.stamp, order_.size());
+  std::sort(order_.begin(), order_.end());
+  kept_.clear();
+  for (const auto& [stamp, index] : order_) {
+    const Notice& notice = pending_[index];
     Ring& ring = ring_of(notice);
-    if (!streaming_ && notice.stamp <= horizon && !must_wait(notice, ring, why)) {
+    if (!streaming_ && stamp <= horizon && !must_wait(notice, ring, why)) {
       pass_on(ring, notice);
       continue;
     }
     ring.blocked_in = releases_;
-    kept.push_back(notice);
+    kept_.push_back(notice);
     // Framed trace can hold any CPU's, so nothing may overtake it.
     const bool framed =
         info_->units.kind() == TraceKind::etm && !notice.is_start && (notice.flags & raw(AuxFlag::raw)) == 0;
-    if (framed && why <= Release::paused && notice.stamp <= horizon) horizon = Time{notice.stamp.count() - 1};
+    if (framed && why <= Release::paused && stamp <= horizon) horizon = Time{stamp.count() - 1};
   }
-  pending_ = std::move(kept);
+  pending_.swap(kept_);
   release_unannounced(why);
 }
 
@@ -318,10 +326,10 @@ void FragmentAssembler::pass_on_unannounced(Ring& ring, std::uint64_t until, Tim
   }
 }
 
-std::vector<SharedBytes> FragmentAssembler::take(Ring& ring, std::uint64_t until) {
+SharedParts FragmentAssembler::take(Ring& ring, std::uint64_t until) {
   if (ring.bytes.empty() || ring.bytes.first_offset() >= until) return {};
   ring.passed = ring.bytes.first_offset();
-  std::vector parts = ring.bytes.take_before(until);
+  SharedParts parts = ring.bytes.take_before(until);
   for (const SharedBytes& part : parts) {
     ring.passed += part.size();
     held_bytes_ -= part.size();
@@ -329,7 +337,7 @@ std::vector<SharedBytes> FragmentAssembler::take(Ring& ring, std::uint64_t until
   return parts;
 }
 
-void FragmentAssembler::emit(Ring& ring, Fragment fragment, std::uint64_t until) {
+void FragmentAssembler::emit(Ring& ring, Fragment&& fragment, std::uint64_t until) {
   fragment.bytes = take(ring, until);
   const std::uint64_t reached = ring.passed;
   fragment.last_part = &ring != receiving_ || reached >= until || reached != payload_at_;

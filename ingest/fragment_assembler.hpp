@@ -9,6 +9,8 @@
 // order in which a sink that several CPUs share gives each CPU's trace back in sequence.
 #pragma once
 
+#include <array>
+#include <bitset>
 #include <deque>
 #include <functional>
 #include <map>
@@ -17,6 +19,7 @@
 
 #include "ingest/counters.hpp"
 #include "ingest/fragment.hpp"
+#include "ingest/limits.hpp"
 #include "ingest/ring_bytes.hpp"
 #include "ingest/stream_info.hpp"
 
@@ -39,8 +42,8 @@ class FragmentAssembler {
 
   // AUX, ITRACE_START and LOST.
   void add_record(const KernelRecord& record);
-  // Takes the body of an AUXTRACE record; `now` is the newest stamp.
-  void start_payload(Bytes body, Time now);
+  // Takes the body of an AUXTRACE record, and the size of its payload; `now` is the newest stamp.
+  void start_payload(Bytes body, std::uint64_t size, Time now);
   void add_payload(const SharedBytes& part);
   // For a payload whose true size was not known at its start.
   void end_payload();
@@ -98,16 +101,21 @@ class FragmentAssembler {
   void pass_on(Ring& ring, const Notice& notice);
   void pass_on_unannounced(Ring& ring, std::uint64_t until, Time end, bool record_lost);
   void release_unannounced(Release why);
-  void emit(Ring& ring, Fragment fragment, std::uint64_t until);
-  std::vector<SharedBytes> take(Ring& ring, std::uint64_t until);
+  void emit(Ring& ring, Fragment&& fragment, std::uint64_t until);
+  SharedParts take(Ring& ring, std::uint64_t until);
 
   const StreamInfo* info_;
   Counters* counters_;
   Output output_;
 
   std::map<RingId, Ring> rings_;
+  std::array<Ring*, 512> recent_rings_{};
   std::vector<Notice> pending_;
+  // Only release() uses these, but they keep their capacity.
+  std::vector<std::pair<Time, std::size_t>> order_;
+  std::vector<Notice> kept_;
   std::set<Cpu> started_cpus_;
+  std::bitset<limits::kCpus> has_started_;  // The same, but quick to ask.
   std::optional<bool> per_thread_;
   bool snapshots_ = false;
   bool forcing_ = false;

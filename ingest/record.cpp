@@ -2,8 +2,6 @@
 
 #include <array>
 
-#include "ingest/byte_cursor.hpp"
-
 namespace tracepipe {
 
 std::string_view name_of(RecordType type) {
@@ -35,22 +33,12 @@ std::string_view name_of(RecordType type) {
                                                                  "COMPRESSED",
                                                                  "FINISHED_INIT",
                                                                  "COMPRESSED2"});
-  constexpr std::uint32_t kSimpleperfTypes = 10;
+  static_assert(kKernel.size() == raw(RecordType::hardware_id) &&
+                kPerf.size() == raw(RecordType::compressed2) + 1 - raw(RecordType::attr));
   if (const std::uint32_t index = raw(type) - 1; index < kKernel.size()) return kKernel[index];
   if (const std::uint32_t index = raw(type) - raw(RecordType::attr); index < kPerf.size())
     return kPerf[index];
-  return raw(type) - raw(RecordType::simpleperf_first) < kSimpleperfTypes ? "SIMPLEPERF" : "";
-}
-
-std::uint32_t record_size(Bytes header) {
-  const std::uint32_t size = load<std::uint16_t>(&header[6]);
-  // simpleperf keeps the upper half of a 32-bit size in `misc`.
-  const bool wide = name_of(load<RecordType>(header.data())) == "SIMPLEPERF";
-  return wide ? size | (std::uint32_t{load<std::uint16_t>(&header[4])} << 16U) : size;
-}
-
-Record record_in(Bytes whole) {
-  return {load<RecordType>(whole.data()), load<std::uint16_t>(&whole[4]), whole.subspan(Record::kHeaderSize)};
+  return is_simpleperf(type) ? "SIMPLEPERF" : "";
 }
 
 }  // namespace tracepipe

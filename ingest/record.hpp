@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "ingest/types.hpp"
+#include "ingest/byte_cursor.hpp"
 
 namespace tracepipe {
 
@@ -37,10 +37,32 @@ enum class RecordType : std::uint32_t {
 
   simpleperf_first = 32769,
   simpleperf_event_ids = 32774,
+  simpleperf_last = 32778,
 };
+
+[[nodiscard]] constexpr bool is_among(RecordType type, RecordType first, RecordType last) {
+  return first <= type && type <= last;
+}
+[[nodiscard]] constexpr bool is_simpleperf(RecordType type) {
+  return is_among(type, RecordType::simpleperf_first, RecordType::simpleperf_last);
+}
+[[nodiscard]] constexpr bool is_known(RecordType type) {
+  return is_among(type, RecordType::mmap, RecordType::hardware_id) ||
+         is_among(type, RecordType::attr, RecordType::compressed2) || is_simpleperf(type);
+}
 
 // As perf spells it, or empty for a type that is not known.
 [[nodiscard]] std::string_view name_of(RecordType type);
+
+// Bits of a record's `misc`, whose meaning depends on its type.
+enum class MiscBit : std::uint16_t {
+  data_mapping = 1U << 13U,
+  exec = 1U << 13U,
+  switch_out = 1U << 13U,
+  made_up_fork = 1U << 13U,
+  has_build_id = 1U << 14U,
+  has_id_length = 1U << 15U,
+};
 
 struct Record {
   static constexpr std::size_t kHeaderSize = 8;
@@ -50,13 +72,20 @@ struct Record {
   Bytes body;  // All that follows the header.
 
   [[nodiscard]] bool from_kernel() const { return type < RecordType::attr; }
-  [[nodiscard]] bool misc_bit(unsigned bit) const { return ((misc >> bit) & 1U) != 0; }
+  [[nodiscard]] bool has(MiscBit bit) const { return (misc & raw(bit)) != 0; }
 };
 
 // The size of the record that `header` (8 bytes) opens, header included.
-[[nodiscard]] std::uint32_t record_size(Bytes header);
+[[nodiscard]] inline std::uint32_t record_size(Bytes header) {
+  const std::uint32_t size = load<std::uint16_t>(&header[6]);
+  // simpleperf keeps the upper half of a 32-bit size in `misc`.
+  const bool wide = is_simpleperf(load<RecordType>(header.data()));
+  return wide ? size | (std::uint32_t{load<std::uint16_t>(&header[4])} << 16U) : size;
+}
 
 // Splits a whole record into its header fields and its body.
-[[nodiscard]] Record record_in(Bytes whole);
+[[nodiscard]] inline Record record_in(Bytes whole) {
+  return {load<RecordType>(whole.data()), load<std::uint16_t>(&whole[4]), whole.subspan(Record::kHeaderSize)};
+}
 
 }  // namespace tracepipe

@@ -62,7 +62,7 @@ bool RecordFramer::step(Bytes& input) {
   return false;
 }
 
-std::optional<Bytes> RecordFramer::peek(Bytes& input, std::size_t count) {
+inline std::optional<Bytes> RecordFramer::peek(Bytes& input, std::size_t count) {
   if (partial_.empty() && input.size() >= count) return input.first(count);
   if (partial_.size() < count) {
     const Bytes more = input.first(std::min(input.size(), count - partial_.size()));
@@ -125,7 +125,22 @@ bool RecordFramer::read_file_front(Bytes& input) {
   return true;
 }
 
+// Nearly all records are the kernel's, and lie whole in the input.
+void RecordFramer::read_plain_records(Bytes& input) {
+  const std::uint64_t end = records_end_.value_or(~std::uint64_t{0});
+  while (input.size() >= Record::kHeaderSize && position_ < end) {
+    const std::uint32_t size = record_size(input);
+    if (!is_among(load<RecordType>(input.data()), RecordType::mmap, RecordType::hardware_id) ||
+        size < Record::kHeaderSize || size > input.size())
+      return;
+    handler_->on_record(record_in(input.first(size)));
+    position_ += size;
+    input = input.subspan(size);
+  }
+}
+
 bool RecordFramer::read_record(Bytes& input) {
+  if (partial_.empty()) read_plain_records(input);
   if (records_end_ && position_ >= *records_end_) {
     state_ = State::file_tail;
     return false;

@@ -43,6 +43,7 @@ class RecordFramer {
   bool read_file_front(Bytes& input);
   bool read_record(Bytes& input);
   bool read_text(Bytes& input);
+  void read_plain_records(Bytes& input);
 
   // The next `count` bytes in one span, once they are all there. They stay until consume().
   std::optional<Bytes> peek(Bytes& input, std::size_t count);

@@ -24,8 +24,8 @@ std::uint64_t RingBytes::cut_back_to(std::uint64_t offset) {
   return forgotten;
 }
 
-std::vector<SharedBytes> RingBytes::take_before(std::uint64_t offset) {
-  std::vector<SharedBytes> taken;
+SharedParts RingBytes::take_before(std::uint64_t offset) {
+  SharedParts taken;
   if (chunks_.empty()) return taken;
   for (std::uint64_t next = first_offset(); !chunks_.empty() && first_offset() == next && next < offset;) {
     Chunk& first = chunks_.front();

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <deque>
-#include <vector>
 
 #include "ingest/shared_bytes.hpp"
 
@@ -17,7 +16,7 @@ class RingBytes {
   std::uint64_t cut_back_to(std::uint64_t offset);
 
   // Removes and returns what is held below `offset`, up to the first hole.
-  [[nodiscard]] std::vector<SharedBytes> take_before(std::uint64_t offset);
+  [[nodiscard]] SharedParts take_before(std::uint64_t offset);
 
   [[nodiscard]] bool empty() const { return chunks_.empty(); }
   // Only if not empty():

@@ -2,6 +2,8 @@
 
 #include <memory>
 
+#include <boost/container/small_vector.hpp>
+
 #include "ingest/types.hpp"
 
 namespace tracepipe {
@@ -17,5 +19,8 @@ struct SharedBytes {
     return {owner, bytes.subspan(from, count)};
   }
 };
+
+// Nearly always one.
+using SharedParts = boost::container::small_vector<SharedBytes, 1>;
 
 }  // namespace tracepipe

@@ -134,14 +134,13 @@ bool StreamInfo::add_feature(Bytes body) {
 
 bool StreamInfo::add_build_id(const Record& record) {
   constexpr std::size_t kLongestId = 20;
-  constexpr unsigned kHasLength = 15;
   ByteCursor cursor(record.body);
   cursor.u32();  // The machine's pid.
   const Bytes id = cursor.take(kLongestId);
   const auto stated_length = static_cast<std::uint8_t>(cursor.u32());
   if (!cursor.ok()) return false;
   const std::size_t length =
-      record.misc_bit(kHasLength) ? std::min<std::size_t>(stated_length, kLongestId) : kLongestId;
+      record.has(MiscBit::has_id_length) ? std::min<std::size_t>(stated_length, kLongestId) : kLongestId;
   build_ids[std::string(cursor.padded_text(cursor.rest().size()))] = hex_digits(id.first(length));
   return true;
 }

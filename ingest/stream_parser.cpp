@@ -1,18 +1,12 @@
 #include "ingest/stream_parser.hpp"
 
 #include "ingest/byte_cursor.hpp"
+#include "ingest/held_records.hpp"
 #include "ingest/limits.hpp"
 #include "ingest/units.hpp"
 
 namespace tracepipe {
 namespace {
-
-struct HeldRecord {
-  KernelRecord record;
-  std::vector<std::uint8_t> body;
-
-  [[nodiscard]] std::uint64_t memory() const { return (2 * sizeof(HeldRecord)) + body.size(); }
-};
 
 Error attrs_missing() {
   return {
@@ -39,8 +33,7 @@ struct StreamParser::Stream {
 
   StreamInfo info;
   FragmentAssembler assembler;
-  std::vector<HeldRecord> held;
-  std::uint64_t held_bytes = 0;
+  HeldRecords held;
   bool has_times = false;
   bool past_preamble = false;
   bool begun = false;
@@ -68,8 +61,9 @@ void StreamParser::on_stream_start() {
 void StreamParser::on_record(const Record& record) {
   Stream& stream = *stream_;
   ++counters_->records;
-  if (!record.from_kernel() || name_of(record.type).empty()) consumer_->on_read(record, nullptr);
-  if (name_of(record.type).empty()) {
+  const bool known = is_known(record.type);
+  if (!record.from_kernel() || !known) consumer_->on_read(record, nullptr);
+  if (!known) {
     ++counters_->unknown_records;
   } else if (record.from_kernel()) {
     add_kernel_record(record);
@@ -109,9 +103,7 @@ void StreamParser::add_kernel_record(const Record& record) {
   if ((type == aux || type == itrace_start || type == lost) && stream.decodes_trace()) {
     stream.assembler.add_record(*identified);
   }
-  const Bytes body = identified->record.body;
-  stream.held.push_back({*identified, {body.begin(), body.end()}});
-  stream.held_bytes += stream.held.back().memory();
+  stream.held.add(*identified);
   keep_to_budget();
 }
 
@@ -122,14 +114,13 @@ void StreamParser::start_payload(const Record& record) {
   stream.past_preamble = true;
   if (!stream.decodes_trace()) return;
   begin();
-  std::vector<std::uint8_t> body(record.body.begin(), record.body.end());
-  stream.compressed_payload_left =
-      stream.info.simpleperf && stream.info.compressed ? ByteCursor(body).u64() : 0;
+  std::uint64_t size = ByteCursor(record.body).u64();
+  stream.compressed_payload_left = stream.info.simpleperf && stream.info.compressed ? size : 0;
   if (stream.compressed_payload_left != 0) {
     stream.payload_decompressor = Decompressor::zstd();
-    std::memcpy(body.data(), &limits::kPayloadBytes, sizeof(limits::kPayloadBytes));
+    size = limits::kPayloadBytes;
   }
-  stream.assembler.start_payload(body, stream.newest);
+  stream.assembler.start_payload(record.body, size, stream.newest);
 }
 
 void StreamParser::on_payload(SharedBytes part) {
@@ -193,15 +184,7 @@ void StreamParser::release(Release why) {
 void StreamParser::release(Time horizon, Release why) {
   begin();
   Stream& stream = *stream_;
-  const auto stamp_of = [](const HeldRecord& held) { return held.record.stamp; };
-  if (!std::ranges::is_sorted(stream.held, {}, stamp_of)) std::ranges::stable_sort(stream.held, {}, stamp_of);
-  const auto ready_end = std::ranges::upper_bound(stream.held, horizon, {}, stamp_of);
-  for (HeldRecord& held : std::span(stream.held.begin(), ready_end)) {
-    held.record.record.body = held.body;
-    consumer_->on_record(held.record);
-    stream.held_bytes -= held.memory();
-  }
-  stream.held.erase(stream.held.begin(), ready_end);
+  stream.held.release(horizon, [this](const KernelRecord& record) { consumer_->on_record(record); });
   stream.assembler.release(horizon, why);
 
   if (stream.has_times) stream.progress.newest = stream.newest;
@@ -218,7 +201,7 @@ void StreamParser::finish() {
 }
 
 std::uint64_t StreamParser::held_bytes() const {
-  return stream_ ? stream_->held_bytes + stream_->assembler.held_bytes() : 0;
+  return stream_ ? stream_->held.memory() + stream_->assembler.held_bytes() : 0;
 }
 
 }  // namespace tracepipe

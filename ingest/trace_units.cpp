@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <utility>
+
 #include "ingest/byte_cursor.hpp"
 #include "ingest/error.hpp"
 #include "ingest/limits.hpp"
@@ -80,6 +82,7 @@ void TraceUnits::describe_coresight(Bytes words) {
     const Cpu cpu = checked_cpu(cursor.u64());
     const std::uint64_t fixed_count = magic == kEtm3Magic ? 4 : 7;
     ByteCursor registers(cursor.take_array(version == 0 ? fixed_count : cursor.u64(), 8));
+    confirmed_ids_ -= units_[cpu].id_confirmed ? 1U : 0U;
     units_[cpu] = read_registers(magic, registers);
     if (!registers.ok()) throw bad_metadata("is cut short");
     timestamps_convertible_ = timestamps_convertible_ && registers.u64() == kVirtualCounter;
@@ -116,7 +119,7 @@ void TraceUnits::add_hardware_id(Cpu cpu, std::uint64_t word) {
   }
   TraceUnit& unit = found->second;
   unit.id = TraceId{static_cast<std::uint8_t>(word)};
-  unit.id_confirmed = true;
+  if (!std::exchange(unit.id_confirmed, true)) ++confirmed_ids_;
   if (word >> 56U != 0) {
     unit.sink = static_cast<std::uint32_t>(word >> 8U);
     ids_are_per_sink_ = true;

@@ -35,6 +35,7 @@ class TraceUnits {
 
   // True while a HW_ID record may yet change what this CPU's id is.
   [[nodiscard]] bool awaits_id(Cpu cpu) const;
+  [[nodiscard]] bool awaits_ids() const { return ids_are_guesses_ && confirmed_ids_ < units_.size(); }
 
   // The CPU that has `id` in the sink that `drained_by` uses; kNoCpu if none does, or several might.
   [[nodiscard]] Cpu source_of(TraceId id, Cpu drained_by) const;
@@ -49,6 +50,7 @@ class TraceUnits {
   bool ids_are_guesses_ = false;
   bool ids_are_per_sink_ = false;
   std::map<Cpu, TraceUnit> units_;
+  std::size_t confirmed_ids_ = 0;
 };
 
 }  // namespace tracepipe

@@ -76,7 +76,7 @@ void Dispatcher::on_fragment(Fragment&& fragment) {
       job_->warnings.push_back(std::move(warning));
   }
   if (fragment.first_part) treatment_ = treatment_now();
-  current_->tasks.add(std::move(fragment), treatment_);
+  current_->tasks.add(fragment, treatment_);
 }
 
 void Dispatcher::add_task(Task&& task, std::size_t bytes) {
@@ -140,6 +140,7 @@ void Dispatcher::post_last(std::exception_ptr failure) {
 void Dispatcher::post() {
   std::unique_ptr job = std::exchange(job_, std::make_unique<Job>());
   job->cost += sizeof(Job);
+  job_->tasks.reserve(job->tasks.size());
   if (!records_.empty()) {
     const std::size_t memory = records_.batch().memory();
     job->batches.push_back({records_.take(), memory});

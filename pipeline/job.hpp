@@ -10,7 +10,7 @@ namespace tracepipe {
 
 struct EtmTask {
   EtmPiece piece;
-  std::shared_ptr<const std::vector<Switch>> switches;
+  SwitchList switches;
   bool defer = false;
 };
 

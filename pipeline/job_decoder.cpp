@@ -40,7 +40,7 @@ void JobDecoder::decode(Job& job, bool shed) {
 }
 
 void JobDecoder::decode(Job& job, EtmTask& task) {
-  const EtmSurroundings surroundings{&job.history, *task.switches};
+  const EtmSurroundings surroundings{&job.history, task.switches.all()};
   const std::size_t size = task.piece.bytes.size() - task.piece.overlap;
   if (task.defer) {
     job.worker_counters.deferred_bytes += size;

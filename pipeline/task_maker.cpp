@@ -52,7 +52,7 @@ std::string TaskMaker::clock_warning() const {
          "; --itrace=T says that they do";
 }
 
-void TaskMaker::add(Fragment fragment, OverloadPolicy treatment) {
+void TaskMaker::add(Fragment& fragment, OverloadPolicy treatment) {
   fragment_ = &fragment;
   treatment_ = treatment;
   bytes_in_ += fragment.size();
@@ -80,11 +80,14 @@ void TaskMaker::end_fragment() {
   // A CPU that leaves a shared sink to others has delivered nothing.
   if (fragment.timed && (!is_framed() || bytes_in_ != 0)) progress_.passed(fragment.cpu, fragment.end);
   if (fragment.missing != 0) add_loss(fragment.cpu, fragment.end, GapCause::missing_bytes, fragment.missing);
-  if (sources_.empty()) sources_.try_emplace(fragment.cpu);
-  for (const auto& [cpu, switches] : sources_) {
-    if (fragment.timed && switches) progress_.passed(cpu, fragment.end);
+  const auto add_flagged_losses = [&](Cpu cpu) {
     if (fragment.has(AuxFlag::collision)) add_loss(cpu, fragment.end, GapCause::collision);
     if (fragment.has(AuxFlag::truncated)) add_loss(cpu, fragment.end, GapCause::truncated);
+  };
+  if (sources_.empty()) add_flagged_losses(fragment.cpu);
+  for (const Source& source : sources_) {
+    if (fragment.timed) progress_.passed(source.cpu, fragment.end);
+    add_flagged_losses(source.cpu);
   }
   counters_->skipped_bytes += std::exchange(bytes_in_, 0) - std::exchange(bytes_out_, 0);
   sources_.clear();
@@ -97,12 +100,18 @@ Time TaskMaker::begin_for(Cpu cpu) const {
   return shared ? std::min(progress_.of(cpu), fragment_->end) : fragment_->begin;
 }
 
-std::vector<Switch> TaskMaker::switches_since(Cpu cpu, Time begin) const {
-  std::vector found = side_band_->switches().between(cpu, begin, fragment_->end);
+template <class Find>
+const SwitchList& TaskMaker::switches_of(Cpu cpu, Find find) {
+  const auto known = std::ranges::lower_bound(sources_, cpu, {}, &Source::cpu);
+  return (known != sources_.end() && known->cpu == cpu ? known : sources_.insert(known, {cpu, find()}))
+      ->switches;
+}
+
+std::span<const Switch> TaskMaker::switches_since(Cpu cpu, Time begin) const {
+  const std::span found = side_band_->switches().between(cpu, begin, fragment_->end);
   // Where tasks are followed, tracing starts anew with each, so the thread of the fragment before is out.
   const bool restarted = fragment_->follows_tasks && found.size() > 1 && found.front().time < begin;
-  if (restarted && is_framed()) found.erase(found.begin());
-  return found;
+  return restarted && is_framed() ? found.subspan(1) : found;
 }
 
 void TaskMaker::on_piece(EtmPiece&& piece) {
@@ -112,11 +121,11 @@ void TaskMaker::on_piece(EtmPiece&& piece) {
   piece.end = fragment.end;
   piece.timed = fragment.timed;
 
-  Switches& switches = sources_[piece.cpu];
-  if (!switches) switches = std::make_shared<std::vector<Switch>>(switches_since(piece.cpu, piece.begin));
+  const SwitchList& switches =
+      switches_of(piece.cpu, [&] { return SwitchList(switches_since(piece.cpu, piece.begin)); });
   const bool own_ring = fragment.ring.cpu == kNoCpu ? piece.cpu == fragment.cpu
-                                                    : !is_framed() && !name_several_threads(*switches);
-  if (own_ring || switches->empty()) {
+                                                    : !is_framed() && !name_several_threads(switches.all());
+  if (own_ring || switches.all().empty()) {
     piece.pid = fragment.pid;
     piece.tid = fragment.tid;
   }
@@ -135,24 +144,23 @@ void TaskMaker::on_loss(Cpu cpu, GapCause cause, std::uint64_t bytes) {
   add_loss(cpu, begin_for(cpu), cause, bytes);
 }
 
-TaskMaker::Switches TaskMaker::spe_switches() const {
+SwitchList TaskMaker::spe_switches() const {
   const Fragment& fragment = *fragment_;
-  std::vector<Switch> found;
+  std::span<const Switch> found;
   // Otherwise there is only an ITRACE_START, which holds for that instant alone.
   if (fragment.follows_tasks || side_band_->records_switches())
     found = switches_since(fragment.cpu, fragment.begin);
   if (fragment.tid != kNoTid && (fragment.ring.cpu == kNoCpu || !name_several_threads(found))) {
-    found = {{.pid = fragment.pid, .tid = fragment.tid}};
+    return SwitchList(std::array{Switch{.pid = fragment.pid, .tid = fragment.tid}});
   }
-  return std::make_shared<std::vector<Switch>>(std::move(found));
+  return SwitchList(found);
 }
 
 void TaskMaker::add_spe(Fragment& fragment) {
   if (fragment.has(AuxFlag::overwrite) && !spe_.remove_repeats(fragment)) {
     add_loss(fragment.cpu, progress_.of(fragment.cpu), GapCause::sink_wrapped);
   }
-  Switches& switches = sources_[fragment.cpu];
-  if (!switches) switches = spe_switches();
+  const SwitchList& switches = switches_of(fragment.cpu, [this] { return spe_switches(); });
   spe_.add(fragment, [&](SharedBytes data) {
     const std::size_t size = data.size();
     bytes_out_ += size;

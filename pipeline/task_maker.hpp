@@ -1,7 +1,7 @@
 #pragma once
 
 #include <functional>
-#include <map>
+#include <vector>
 
 #include "decode/etm/etm_splitter.hpp"
 #include "decode/process/side_band.hpp"
@@ -22,14 +22,18 @@ class TaskMaker final : private EtmSplitter::Output {
             Counters& counters, Output output);
 
   // `treatment` must be the same for all parts of a fragment; block means that it is decoded.
-  void add(Fragment fragment, OverloadPolicy treatment);
+  void add(Fragment& fragment, OverloadPolicy treatment);
 
   [[nodiscard]] const TraceProgress& progress() const { return progress_; }
   // Why the trace's own timestamps are not used, if they are there; else empty.
   [[nodiscard]] std::string clock_warning() const;
 
  private:
-  using Switches = std::shared_ptr<const std::vector<Switch>>;
+  // A CPU that has trace in the fragment at hand.
+  struct Source {
+    Cpu cpu;
+    SwitchList switches;
+  };
 
   void on_piece(EtmPiece&& piece) override;
   void on_loss(Cpu cpu, GapCause cause, std::uint64_t bytes) override;
@@ -39,8 +43,10 @@ class TaskMaker final : private EtmSplitter::Output {
   [[nodiscard]] bool is_framed() const;
   [[nodiscard]] Time begin_for(Cpu cpu) const;
   [[nodiscard]] TimeConversion conversion() const;
-  [[nodiscard]] std::vector<Switch> switches_since(Cpu cpu, Time begin) const;
-  [[nodiscard]] Switches spe_switches() const;
+  [[nodiscard]] std::span<const Switch> switches_since(Cpu cpu, Time begin) const;
+  [[nodiscard]] SwitchList spe_switches() const;
+  template <class Find>
+  const SwitchList& switches_of(Cpu cpu, Find find);
   void add_loss(Cpu cpu, Time stamp, GapCause cause, std::uint64_t bytes = 0);
 
   const StreamInfo* info_;
@@ -57,7 +63,7 @@ class TaskMaker final : private EtmSplitter::Output {
   OverloadPolicy treatment_ = OverloadPolicy::block;
   std::uint64_t bytes_in_ = 0;
   std::uint64_t bytes_out_ = 0;
-  std::map<Cpu, Switches> sources_;
+  std::vector<Source> sources_;  // In the order of their CPUs.
 };
 
 }  // namespace tracepipe

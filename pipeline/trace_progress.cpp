@@ -5,7 +5,9 @@
 namespace tracepipe {
 
 void TraceProgress::passed(Cpu cpu, Time time) {
-  if (time != kEndOfTime) passed_[cpu] = std::max(of(cpu), time);
+  if (time == kEndOfTime) return;
+  Time& passed = passed_[cpu];
+  passed = std::max(passed, time);
 }
 
 Time TraceProgress::of(Cpu cpu) const {

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <map>
-
+#include "ingest/hash.hpp"
 #include "ingest/stream_parser.hpp"
 
 namespace tracepipe {
@@ -22,7 +21,7 @@ class TraceProgress {
   [[nodiscard]] const std::set<Cpu>& expected_cpus(const StreamProgress& stream) const;
 
   const StreamInfo* info_;
-  std::map<Cpu, Time> passed_;
+  IdMap<Cpu, Time> passed_;
 };
 
 }  // namespace tracepipe

@@ -6,16 +6,9 @@
 namespace tracepipe {
 namespace {
 
-// One bit of `misc`, by the type of record.
-constexpr unsigned kDataMapping = 13;
-constexpr unsigned kExec = 13;
-constexpr unsigned kSwitchOut = 13;
-constexpr unsigned kMadeUpByPerf = 13;
-constexpr unsigned kHasBuildId = 14;
-
 void read_file_identity(const Record& record, ByteCursor& cursor, MappingRequest& request) {
   ByteCursor identity(cursor.take(24));
-  if (record.misc_bit(kHasBuildId)) {
+  if (record.has(MiscBit::has_build_id)) {
     const auto length = static_cast<std::uint8_t>(identity.u32());
     request.build_id = hex_digits(identity.take(length));
   } else {
@@ -80,7 +73,7 @@ bool SideBand::apply_mapping(const KernelRecord& record, BatchWriter& out) {
   request.kernel = request.kernel || request.pid == kNoPid;
   const Pid owner = request.kernel ? kNoPid : request.pid;
   history_.mention(record.stamp, owner, tid);
-  if (record.record.misc_bit(kDataMapping)) {
+  if (record.record.has(MiscBit::data_mapping)) {
     history_.unmap(record.stamp, owner, request.start, request.length);
     return true;
   }
@@ -102,7 +95,7 @@ bool SideBand::apply_comm(const KernelRecord& record, BatchWriter& out) {
   const auto pid = cursor.read<Pid>();
   const auto tid = cursor.read<Tid>();
   if (!cursor.ok() || tid == kNoTid) return cursor.ok();
-  const bool is_exec = record.record.misc_bit(kExec);
+  const bool is_exec = record.record.has(MiscBit::exec);
   if (is_exec) history_.exec(record.stamp, pid);
   history_.rename(record.stamp, pid, tid, std::string(cursor.padded_text(cursor.rest().size())));
   // Threads that were there before the recording are no events.
@@ -122,7 +115,7 @@ bool SideBand::apply_fork_or_exit(const KernelRecord& record, BatchWriter& out) 
     history_.exit(record.stamp, tid);
     return true;
   }
-  const bool happened = !record.record.misc_bit(kMadeUpByPerf);
+  const bool happened = !record.record.has(MiscBit::made_up_fork);
   history_.fork(record.stamp, pid, tid, parent_pid, parent_tid, happened);
   if (happened) add_event(record, pid, tid, {.parent_pid = parent_pid, .parent_tid = parent_tid}, out);
   return true;
@@ -130,7 +123,7 @@ bool SideBand::apply_fork_or_exit(const KernelRecord& record, BatchWriter& out) 
 
 bool SideBand::apply_switch(const KernelRecord& record, BatchWriter& out) {
   const RecordType type = record.record.type;
-  const bool leaves = type != RecordType::itrace_start && record.record.misc_bit(kSwitchOut);
+  const bool leaves = type != RecordType::itrace_start && record.record.has(MiscBit::switch_out);
   Switch next{record.stamp, record.pid, record.tid};
   if (type == RecordType::itrace_start || (type == RecordType::cpu_switch && leaves)) {
     ByteCursor cursor(record.record.body);

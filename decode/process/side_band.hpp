@@ -1,7 +1,5 @@
 #pragma once
 
-#include <map>
-
 #include "decode/batch_writer.hpp"
 #include "decode/process/binary_store.hpp"
 #include "decode/process/process_history.hpp"
@@ -46,7 +44,7 @@ class SideBand {
   Counters* counters_;
   ProcessHistory history_;
   SwitchLog switches_;
-  std::map<Cpu, Time> last_heard_;
+  IdMap<Cpu, Time> last_heard_;
   bool seen_switch_ = false;
   Time now_{};
   std::size_t memory_after_trim_ = 0;

@@ -1,13 +1,27 @@
 #pragma once
 
-#include <deque>
-#include <map>
+#include <memory>
 #include <span>
 #include <vector>
 
 #include "decode/process/lifetimes.hpp"
+#include "ingest/hash.hpp"
 
 namespace tracepipe {
+
+// Switches that all pieces of a fragment share. Most fragments have one, which takes no allocation.
+class SwitchList {
+ public:
+  SwitchList() = default;
+  explicit SwitchList(std::span<const Switch> switches);
+
+  [[nodiscard]] std::span<const Switch> all() const { return {many_ ? many_.get() : &only_, size_}; }
+
+ private:
+  std::shared_ptr<const Switch[]> many_;
+  Switch only_;
+  std::size_t size_ = 0;
+};
 
 // Which thread each CPU ran when, according to the side-band records.
 class SwitchLog {
@@ -15,14 +29,14 @@ class SwitchLog {
   // A switch to the thread that already runs is left out, unless tracing starts again with it.
   void add(Cpu cpu, const Switch& entry, bool starts_trace = false);
 
-  // From the switch in force at `begin` to the last before `end`.
-  [[nodiscard]] std::vector<Switch> between(Cpu cpu, Time begin, Time end) const;
+  // From the switch in force at `begin` to the last before `end`. Valid until the log changes.
+  [[nodiscard]] std::span<const Switch> between(Cpu cpu, Time begin, Time end) const;
 
   void forget_before(Time time);
   [[nodiscard]] std::size_t memory() const { return entries_ * sizeof(Switch); }
 
  private:
-  std::map<Cpu, std::deque<Switch>> cpus_;
+  IdMap<Cpu, std::vector<Switch>> cpus_;
   std::size_t entries_ = 0;
 };
 

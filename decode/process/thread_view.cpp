@@ -6,7 +6,7 @@ void ThreadView::look_at(Origin who, Time time) {
   time_ = time;
   valid_from_ = Time{0};
   valid_until_ = kEndOfTime;
-  found_.clear();
+  found_count_ = 0;
 
   if (const ThreadLife* life = history_->thread_at(who.tid, time)) {
     if (who.pid == kNoPid) who.pid = life->pid;
@@ -42,8 +42,7 @@ void ThreadView::note_change_at(Time time) {
 // The time of a piece of trace is only known to lie between two timestamps, or within its fragment.
 // So where nothing was mapped at that time, the first mapping made later in the fragment counts, and
 // failing that the last one that was removed during it.
-MappingIndex ThreadView::search(Address address) {
-  constexpr std::size_t kMostRemembered = 24;
+ThreadView::Found ThreadView::search(Address address) {
   const MappingLife* later = nullptr;
   const MappingLife* earlier = nullptr;
   for (const std::span<const MappingLife> lives : {user_, kernel_}) {
@@ -53,10 +52,9 @@ MappingIndex ThreadView::search(Address address) {
       if (life.from > time_) {
         if (life.from <= bounds_.end || !bounds_.timed) later = &life;
       } else if (life.until > time_) {
-        if (found_.size() == kMostRemembered) found_.resize(kMostRemembered / 2);
-        return found_
-            .emplace_back(Found{life.mapping->start, life.mapping->length, writer_->index_of(life.mapping)})
-            .index;
+        if (found_count_ == found_.size()) found_count_ /= 2;
+        return found_[found_count_++] = {life.mapping->start, life.mapping->length,
+                                         writer_->index_of(life.mapping)};
       } else if (earlier == nullptr && life.until > bounds_.begin) {
         earlier = &life;
       }
@@ -65,7 +63,7 @@ MappingIndex ThreadView::search(Address address) {
   // In trace without times, what is mapped after the fragment cannot have replaced anything in it.
   const bool later_is_likelier = later != nullptr && (earlier == nullptr || later->from <= bounds_.end);
   const MappingLife* guess = later_is_likelier ? later : earlier;
-  return guess != nullptr ? writer_->index_of(guess->mapping) : kNoMapping;
+  return {.index = guess != nullptr ? writer_->index_of(guess->mapping) : kNoMapping};
 }
 
 }  // namespace tracepipe

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <vector>
+#include <array>
 
 #include "decode/batch_writer.hpp"
 #include "decode/process/process_history.hpp"
@@ -17,6 +17,14 @@ struct TraceBounds {
 // One thread and its address space at one time, in the terms of a batch's tables.
 class ThreadView {
  public:
+  struct Found {
+    Address start = 0;
+    std::uint64_t length = 0;
+    MappingIndex index = kNoMapping;
+
+    [[nodiscard]] bool contains(Address address) const { return address - start < length; }
+  };
+
   ThreadView(const ProcessHistory& history, BatchWriter& writer, TraceBounds bounds)
       : history_(&history), writer_(&writer), bounds_(bounds) {}
 
@@ -29,9 +37,11 @@ class ThreadView {
   [[nodiscard]] Time valid_until() const { return valid_until_; }
 
   [[nodiscard]] bool has_mappings() const { return !user_.empty() || !kernel_.empty(); }
-  [[nodiscard]] MappingIndex find(Address address) {
-    for (const Found& known : found_) {
-      if (address - known.start < known.length) return known.index;
+  [[nodiscard]] MappingIndex find(Address address) { return find_range(address).index; }
+  // The range is empty unless all of it has this answer.
+  [[nodiscard]] Found find_range(Address address) {
+    for (const Found& known : std::span(found_).first(found_count_)) {
+      if (known.contains(address)) return known;
     }
     return search(address);
   }
@@ -40,13 +50,7 @@ class ThreadView {
   }
 
  private:
-  struct Found {
-    Address start;
-    std::uint64_t length;
-    MappingIndex index;
-  };
-
-  MappingIndex search(Address address);
+  Found search(Address address);
   void note_change_at(Time time);
 
   const ProcessHistory* history_;
@@ -59,7 +63,8 @@ class ThreadView {
   Time valid_until_{};
   std::span<const MappingLife> user_;
   std::span<const MappingLife> kernel_;
-  std::vector<Found> found_;
+  std::array<Found, 16> found_;
+  std::size_t found_count_ = 0;
 };
 
 }  // namespace tracepipe

@@ -1,7 +1,5 @@
 #include "decode/spe/spe_decoder.hpp"
 
-#include "decode/spe/spe_threads.hpp"
-
 namespace tracepipe {
 namespace {
 
@@ -25,39 +23,52 @@ void read_fields(const SpeLayout& layout, const std::uint8_t* __restrict record,
   sample.operation = static_cast<std::uint8_t>(layout.read(record, operation));
 }
 
-struct Contexts {
-  bool present = false;
-  bool at_el2 = false;  // So the host's kernel is there, and EL1 is a guest's.
-};
+// Gives the first sample its thread and mappings, and those after it that have the same answer.
+// Returns the next one.
+template <bool kLooksUp>
+SpeSample* attribute_stretch(SpeSample* sample, const SpeSample* end, const SpeThreads::Answer& answer,
+                             bool guests_at_el1, ThreadView& view) {
+  const std::uint64_t question = SpeThreads::question_of(*sample);
+  const OriginIndex origin = view.origin();
+  const Time from = answer.from;
+  const Time length = answer.until - std::min(answer.until, from);
+  ThreadView::Found last;
+  do {
+    sample->origin = origin;
+    if (!kLooksUp || (guests_at_el1 && sample->exception_level() == 1)) continue;
+    const Address pc = sample->pc();
+    const Address target = sample->target();
+    // Only branches have a target, and those come at random. Most stay in their mapping.
+    const bool has_target = target != 0;
+    if (last.contains(pc) && last.contains(has_target ? target : pc)) [[likely]] {
+      sample->pc_mapping = last.index;
+      sample->target_mapping = MappingIndex{raw(last.index) | (std::uint32_t{has_target} - 1)};
+    } else {
+      last = pc != 0 ? view.find_range(pc) : ThreadView::Found{};
+      if (last.start == 0) last.length = 0;  // Address 0 is in no mapping.
+      sample->pc_mapping = last.index;
+      sample->target_mapping = view.locate(target).mapping;
+    }
+  } while (++sample != end && SpeThreads::question_of(*sample) == question && sample->time - from < length);
+  return sample;
+}
 
 // Gives each sample its thread and its mappings. Returns how many contexts were foreign.
-std::uint64_t attribute(const SpePiece& piece, const ProcessHistory& history, std::span<SpeSample> samples,
-                        Contexts contexts, BatchWriter& writer) {
-  const SpeThreads threads(piece, history, contexts.present ? samples : samples.first(0));
-  ThreadView view(history, writer, piece.bounds);
-  SpeThreads::Answer answer{.from = kEndOfTime};
-  constexpr unsigned kDeciding = raw(SpeField::context) | raw(SpeField::timestamp);
-  std::uint64_t asked_for = 0;
+std::uint64_t attribute(const SpePiece& piece, const SpeThreads& threads, ThreadView& view,
+                        std::span<SpeSample> samples, bool guests_at_el1) {
   std::uint64_t foreign = 0;
-  for (SpeSample& sample : samples) {
-    const Time time = piece.bounds.timed && sample.has(SpeField::timestamp)
-                          ? sample.time
-                          : std::min(piece.bounds.end, kEndOfTime - Time{1});
-    const std::uint64_t question = (std::uint64_t{sample.context} << 32U) | (sample.fields & kDeciding);
-    if (question != asked_for || time < answer.from || time >= answer.until) [[unlikely]] {
-      asked_for = question;
-      answer = threads.thread_of(sample);
-      view.look_at({.cpu = piece.cpu, .pid = answer.pid, .tid = answer.tid, .midr = piece.midr}, time);
-      answer.from = std::max(answer.from, view.valid_from());
-      answer.until = std::min(answer.until, view.valid_until());
-    }
-    sample.origin = view.origin();
-    foreign += answer.foreign ? 1 : 0;
-    if (const bool guest_kernel = contexts.at_el2 && sample.exception_level() == 1;
-        guest_kernel || !view.has_mappings())
-      continue;
-    sample.pc_mapping = view.locate(sample.pc()).mapping;
-    sample.target_mapping = view.locate(sample.target()).mapping;
+  const SpeSample* const end = samples.data() + samples.size();
+  for (SpeSample* sample = samples.data(); sample != end;) {
+    const bool timed = piece.bounds.timed && sample->has(SpeField::timestamp);
+    SpeThreads::Answer answer = threads.thread_of(*sample);
+    view.look_at({.cpu = piece.cpu, .pid = answer.pid, .tid = answer.tid, .midr = piece.midr},
+                 timed ? sample->time : std::min(piece.bounds.end, kEndOfTime - Time{1}));
+    answer.from = timed ? std::max(answer.from, view.valid_from()) : Time{0};
+    answer.until = timed ? std::min(answer.until, view.valid_until()) : kEndOfTime;
+    const auto stretch = view.has_mappings() ? attribute_stretch<true> : attribute_stretch<false>;
+    SpeSample* const next = stretch(sample, end, answer, guests_at_el1, view);
+    if (answer.foreign) foreign += static_cast<std::uint64_t>(next - sample);
+    sample = next;
   }
   return foreign;
 }
@@ -86,7 +97,7 @@ void SpeDecoder::decode(const SpePiece& piece, const ProcessHistory& history, Ba
                            .amount = bytes});
   };
 
-  Contexts contexts;
+  unsigned contexts = 0;
   // Copying this is much quicker than the string instruction that GCC uses to clear a new one.
   const SpeSample blank{.time = undated};
   const TimeConversion conversion = piece.conversion;
@@ -101,13 +112,18 @@ void SpeDecoder::decode(const SpePiece& piece, const ProcessHistory& history, Ba
         } else {
           sample.fields &= static_cast<std::uint16_t>(~raw(SpeField::timestamp));
         }
-        if (sample.has(SpeField::context)) contexts = {true, contexts.at_el2 || layout.context_is_el2};
+        contexts |= layout.context_level;
       },
       [&](std::size_t skipped) { add_gap(GapCause::bad_packet, skipped); });
   list_samples();
   if (read < piece.data.size()) add_gap(GapCause::partial_record, piece.data.size() - read);
-  counters.foreign_contexts +=
-      attribute(piece, history, std::span(batch.spe).subspan(first), contexts, writer);
+
+  const std::span samples = std::span(batch.spe).subspan(first);
+  threads_.start(piece, history, contexts != 0 ? samples : samples.first(0));
+  ThreadView view(history, writer, bounds);
+  // With a context at EL2, the host's kernel is there, and EL1 is a guest's.
+  const bool guests_at_el1 = (contexts & SpeLayout::kContextAtEl2) != 0;
+  counters.foreign_contexts += attribute(piece, threads_, view, samples, guests_at_el1);
 }
 
 }  // namespace tracepipe

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "decode/spe/spe_piece.hpp"
 #include "decode/spe/spe_record_reader.hpp"
+#include "decode/spe/spe_threads.hpp"
 #include "ingest/counters.hpp"
 
 namespace tracepipe {
@@ -13,6 +13,7 @@ class SpeDecoder {
 
  private:
   SpeRecordReader reader_;
+  SpeThreads threads_;
 };
 
 }  // namespace tracepipe

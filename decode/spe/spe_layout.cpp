@@ -81,9 +81,10 @@ SpeRecordState learn_spe_layout(Bytes bytes, SpeLayout& layout) {
     SpePacket packet = spe_packet_at(bytes.subspan(at));
     if (packet.kind == Kind::cut_off) return SpeRecordState::cut_off;
     // A record can have the contexts of both levels, and then it is EL2's that names the host's thread.
-    if (packet.field == SpeField::context && (layout.fields & raw(packet.field)) != 0 &&
-        layout.context_is_el2 != ((packet.header & 3U) == 1)) {
-      if (layout.context_is_el2) {
+    const std::uint8_t level =
+        (packet.header & 3U) == 1 ? SpeLayout::kContextAtEl2 : SpeLayout::kContextAtEl1;
+    if (packet.field == SpeField::context && layout.context_level != 0 && layout.context_level != level) {
+      if (layout.context_level == SpeLayout::kContextAtEl2) {
         packet.kind = Kind::unknown;
         packet.field = {};
       } else {
@@ -104,7 +105,7 @@ SpeRecordState learn_spe_layout(Bytes bytes, SpeLayout& layout) {
       layout.fields |= raw(packet.field);
       if (packet.field == SpeField::operation)
         layout.operation_class = static_cast<SpeClass>(packet.header & 3U);
-      if (packet.field == SpeField::context) layout.context_is_el2 = (packet.header & 3U) == 1;
+      if (packet.field == SpeField::context) layout.context_level = level;
     }
     at += packet.payload_size;
     if (packet.kind == Kind::end || packet.field == SpeField::timestamp) {

@@ -29,16 +29,18 @@ struct SpePacket {
 struct SpeLayout {
   static constexpr std::size_t kFields = 13;
   static constexpr std::size_t kLongestPattern = 128;
+  static constexpr std::uint8_t kContextAtEl1 = 1;
+  static constexpr std::uint8_t kContextAtEl2 = 2;
 
   std::array<std::uint16_t, kFields> offsets{};
   std::array<std::uint64_t, kFields> masks{};  // 0 for a field that is absent.
   std::size_t length = 0;
   std::uint16_t fields = 0;
   SpeClass operation_class = SpeClass::other;
-  bool context_is_el2 = false;
+  std::uint8_t context_level = 0;  // One of the two, if it has a context.
   // The record's headers and padding, and 0xFF in their places.
-  std::array<std::uint8_t, kLongestPattern> pattern{};
-  std::array<std::uint8_t, kLongestPattern> pattern_mask{};
+  alignas(16) std::array<std::uint8_t, kLongestPattern> pattern{};
+  alignas(16) std::array<std::uint8_t, kLongestPattern> pattern_mask{};
 
   // May read 8 bytes past the record.
   [[nodiscard]] std::uint64_t read(const std::uint8_t* record, SpeField field) const {

@@ -4,6 +4,7 @@
 
 #include "decode/spe/spe_layout.hpp"
 #include "decode/vector16.hpp"
+#include "ingest/hash.hpp"
 
 namespace tracepipe {
 
@@ -31,7 +32,7 @@ class SpeLayoutCache {
     for (std::size_t at = 0; at < kUsualSize; at += sizeof(Vector16))
       sum += load16(record + at) & load16(&common_mask_[at]);
     const auto [low, high] = std::bit_cast<std::array<std::uint64_t, 2>>(sum);
-    return static_cast<std::uint8_t>(((low + (3 * high)) * 0x9E37'79B9'7F4A'7C15) >> 56U);
+    return static_cast<std::uint8_t>(((low + (3 * high)) * kGoldenRatio) >> 56U);
   }
 
   [[nodiscard]] static bool fits(const SpeLayout& layout, const std::uint8_t* record) {
@@ -50,7 +51,7 @@ class SpeLayoutCache {
   [[nodiscard]] const SpeLayout* search(const std::uint8_t* record) const;
 
   std::vector<SpeLayout> layouts_;
-  std::array<std::uint8_t, kUsualSize> common_mask_{};
+  alignas(16) std::array<std::uint8_t, kUsualSize> common_mask_{};
   std::array<const SpeLayout*, 256> guesses_{};
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "decode/process/switch_log.hpp"
 #include "decode/process/thread_view.hpp"
 #include "ingest/shared_bytes.hpp"
 #include "ingest/time_conversion.hpp"
@@ -13,7 +14,7 @@ struct SpePiece {
   TimeConversion conversion;  // Not usable() if the timestamps are not on perf's clock.
   TraceBounds bounds;
   // Who ran, by the side-band records; empty if they do not say.
-  std::shared_ptr<const std::vector<Switch>> switches = std::make_shared<std::vector<Switch>>();
+  SwitchList switches;
   SharedBytes data;
 };
 

@@ -56,13 +56,13 @@ struct SpeSample {
   std::uint64_t previous_target_payload = 0;
   std::uint64_t events = 0;
   std::uint32_t source = 0;
+  std::uint16_t fields = 0;
+  SpeClass operation_class = SpeClass::other;
+  std::uint8_t operation = 0;  // The Operation type payload.
   std::uint32_t context = 0;
   std::uint16_t total_latency = 0;
   std::uint16_t issue_latency = 0;
   std::uint16_t translation_latency = 0;
-  std::uint16_t fields = 0;
-  SpeClass operation_class = SpeClass::other;
-  std::uint8_t operation = 0;  // The Operation type payload.
   OriginIndex origin{};
   MappingIndex pc_mapping = kNoMapping;
   MappingIndex target_mapping = kNoMapping;

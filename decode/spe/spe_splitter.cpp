@@ -37,7 +37,8 @@ std::optional<std::size_t> end_of_overlap(Bytes tail, Bytes bytes) {
 
 bool SpeSplitter::remove_repeats(Fragment& snapshot) {
   if (snapshot.bytes.empty()) return true;
-  SharedBytes all = snapshot.bytes.size() == 1 ? snapshot.bytes.front() : joined(snapshot.bytes);
+  SharedBytes all = snapshot.bytes.size() == 1 ? snapshot.bytes.front()
+                                               : joined({snapshot.bytes.data(), snapshot.bytes.size()});
   std::vector<std::uint8_t>& tail = snapshot_tails_[snapshot.ring];
   std::optional<std::size_t> start = 0;
   if (snapshot.first_part) start = end_of_overlap(tail, all.bytes);
@@ -68,7 +69,7 @@ void SpeSplitter::add(const Fragment& fragment, const Output& output) {
     unfinished_ = std::move(rest);
   }
   if (!fragment.last_part) return;
-  if (unfinished_.size() != 0) output(unfinished_);
+  if (unfinished_.size() != 0) output(std::move(unfinished_));
   unfinished_ = {};
 }
 

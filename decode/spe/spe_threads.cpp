@@ -1,6 +1,6 @@
 #include "decode/spe/spe_threads.hpp"
 
-#include "decode/process/switch_log.hpp"
+#include <algorithm>
 
 namespace tracepipe {
 namespace {
@@ -12,32 +12,67 @@ Tid tid_in(const SpeSample& sample) { return Tid{static_cast<std::int32_t>(sampl
 
 }  // namespace
 
-SpeThreads::SpeThreads(const SpePiece& piece, const ProcessHistory& history,
-                       std::span<const SpeSample> samples)
-    : piece_(&piece), history_(&history), switches_(*piece.switches), common_(common_thread(switches_)) {
+void SpeThreads::start(const SpePiece& piece, const ProcessHistory& history,
+                       std::span<const SpeSample> samples) {
+  piece_ = &piece;
+  history_ = &history;
+  switches_ = piece.switches.all();
+  common_ = common_thread(switches_);
+  votes_.clear();
   if (switches_.empty()) return;
-  // Records come in long stretches of one context, so the maps are consulted only between those.
-  Votes* votes = nullptr;
-  std::size_t* thread_votes = nullptr;
-  std::uint32_t context = 0;
-  std::size_t index = 0;
-  for (const SpeSample& sample : samples) {
-    if (!sample.has(SpeField::context)) continue;
-    const bool timed = has_time(sample);
-    const std::size_t now = timed && switches_.size() > 1 ? switch_index_at(switches_, sample.time) : 0;
-    const Tid recorded = timed ? switches_[now].tid : common_.tid;
-    if (recorded == kNoTid) continue;
-    if (votes == nullptr || sample.context != context || now != index) {
-      context = sample.context;
-      index = now;
-      votes = &votes_[context];
-      thread_votes = &votes->by_thread[recorded];
+  while (!samples.empty()) samples = samples.subspan(vote(samples));
+  if (votes_.size() > 1) add_up_votes();
+}
+
+// Records come in long stretches of one context between two switches. Returns the length of the first.
+std::size_t SpeThreads::vote(std::span<const SpeSample> samples) {
+  const SpeSample& first = samples.front();
+  const std::size_t index = has_time(first) ? switch_index_at(switches_, first.time) : 0;
+  const Answer recorded = has_time(first) ? recorded_at(index) : Answer{.tid = common_.tid};
+  const auto end = std::find_if(samples.begin() + 1, samples.end(),
+                                [&, question = question_of(first)](const SpeSample& sample) {
+                                  return question_of(sample) != question ||
+                                         sample.time - recorded.from >= recorded.until - recorded.from;
+                                });
+  const auto records = static_cast<std::size_t>(end - samples.begin());
+  if (!first.has(SpeField::context) || recorded.tid == kNoTid) return records;
+
+  const auto is_near = [&](const SpeSample& sample) {
+    return near(index, sample.time, tid_in(first)) != nullptr;
+  };
+  const std::size_t agreeing = recorded.tid == tid_in(first)
+                                   ? records
+                                   : static_cast<std::size_t>(std::count_if(samples.begin(), end, is_near));
+  votes_.push_back({first.context, recorded.tid, records, agreeing});
+  return records;
+}
+
+// Leaves one entry for each context, in their order.
+void SpeThreads::add_up_votes() {
+  std::ranges::sort(votes_, {}, [](const Votes& votes) { return std::pair(votes.context, votes.recorded); });
+  auto total = votes_.begin();
+  for (auto next = votes_.begin(); next != votes_.end(); ++total) {
+    Votes sum{.context = next->context};
+    for (std::size_t most = 0; next != votes_.end() && next->context == sum.context;) {
+      const Tid recorded = next->recorded;
+      const std::size_t before = sum.records;
+      for (; next != votes_.end() && next->context == sum.context && next->recorded == recorded; ++next) {
+        sum.records += next->records;
+        sum.agreeing += next->agreeing;
+      }
+      if (sum.records - before > most) sum.recorded = recorded;
+      most = std::max(most, sum.records - before);
     }
-    ++votes->records;
-    ++*thread_votes;
-    votes->agreeing +=
-        recorded == tid_in(sample) || near(now, sample.time, tid_in(sample)) != nullptr ? 1U : 0U;
+    *total = sum;
   }
+  votes_.erase(total, votes_.end());
+}
+
+SpeThreads::Answer SpeThreads::recorded_at(std::size_t index) const {
+  return {.pid = switches_[index].pid,
+          .tid = switches_[index].tid,
+          .from = index > 0 ? switches_[index].time : Time{0},
+          .until = index + 1 < switches_.size() ? switches_[index + 1].time : kEndOfTime};
 }
 
 bool SpeThreads::has_time(const SpeSample& sample) const {
@@ -55,24 +90,22 @@ const Switch* SpeThreads::near(std::size_t index, Time time, Tid tid) const {
 
 SpeThreads::Answer SpeThreads::thread_of(const SpeSample& sample) const {
   const bool has_context = sample.has(SpeField::context);
-  const auto votes = has_context ? votes_.find(sample.context) : votes_.end();
+  const auto votes = std::ranges::lower_bound(votes_, sample.context, {}, &Votes::context);
   if (has_context) {
+    const bool has_votes = votes != votes_.end() && votes->context == sample.context;
     const bool known = sample.context == 0 || !history_->lives_of(tid_in(sample)).empty();
-    const bool contradicted = votes != votes_.end() && 2 * votes->second.agreeing < votes->second.records;
+    const bool contradicted = has_votes && 2 * votes->agreeing < votes->records;
     if (known && !contradicted) return {.tid = tid_in(sample)};
-    if (votes == votes_.end()) return {.pid = common_.pid, .tid = tid_in(sample), .foreign = true};
+    if (!has_votes) return {.pid = common_.pid, .tid = tid_in(sample), .foreign = true};
   }
   if (switches_.empty() || !has_time(sample))
     return {.pid = common_.pid, .tid = common_.tid, .foreign = has_context};
 
   const std::size_t index = switch_index_at(switches_, sample.time);
-  Answer answer{switches_[index].pid, switches_[index].tid, has_context,
-                index > 0 ? switches_[index].time : Time{0},
-                index + 1 < switches_.size() ? switches_[index + 1].time : kEndOfTime};
+  Answer answer = recorded_at(index);
+  answer.foreign = has_context;
   if (has_context) {
-    const auto& by_thread = votes->second.by_thread;
-    const Tid usual =
-        std::ranges::max_element(by_thread, {}, [](const auto& entry) { return entry.second; })->first;
+    const Tid usual = votes->recorded;
     if (usual == answer.tid) return answer;
     if (const Switch* beside = near(index, sample.time, usual)) {
       answer.pid = beside->pid;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <map>
+#include <vector>
 
 #include "decode/spe/spe_piece.hpp"
 
@@ -13,35 +13,46 @@ namespace tracepipe {
 // context value is believed if the switch records bear it out, and is otherwise translated by them.
 class SpeThreads {
  public:
-  SpeThreads(const SpePiece& piece, const ProcessHistory& history, std::span<const SpeSample> samples);
-
   struct Answer {
     Pid pid = kNoPid;
     Tid tid = kNoTid;
     bool foreign = false;  // The record's context was not taken at its word.
-    // The answer is the same for records with the same context, from `from` up to before `until`.
+    // The answer is the same for records that ask the same, from `from` up to before `until`.
     Time from{};
     Time until = kEndOfTime;
   };
 
+  // All of a record but its time that the answer depends on.
+  [[nodiscard]] static std::uint64_t question_of(const SpeSample& sample) {
+    constexpr unsigned kDeciding = raw(SpeField::context) | raw(SpeField::timestamp);
+    return (std::uint64_t{sample.context} << 32U) | (sample.fields & kDeciding);
+  }
+
+  // `samples` are the piece's, or none if it has no contexts.
+  void start(const SpePiece& piece, const ProcessHistory& history, std::span<const SpeSample> samples);
   [[nodiscard]] Answer thread_of(const SpeSample& sample) const;
 
  private:
+  // The records of one context for which the switches name one thread, or in the end any.
   struct Votes {
+    std::uint32_t context = 0;
+    Tid recorded = kNoTid;  // In the end, the one that they name most often.
     std::size_t records = 0;
     std::size_t agreeing = 0;
-    std::map<Tid, std::size_t> by_thread;
   };
 
   [[nodiscard]] bool has_time(const SpeSample& sample) const;
+  [[nodiscard]] Answer recorded_at(std::size_t index) const;
   // The switch to `tid` that is in force at `time`, or all but.
   [[nodiscard]] const Switch* near(std::size_t index, Time time, Tid tid) const;
+  std::size_t vote(std::span<const SpeSample> samples);
+  void add_up_votes();
 
-  const SpePiece* piece_;
-  const ProcessHistory* history_;
+  const SpePiece* piece_ = nullptr;
+  const ProcessHistory* history_ = nullptr;
   std::span<const Switch> switches_;
   Switch common_;
-  std::map<std::uint32_t, Votes> votes_;
+  std::vector<Votes> votes_;
 };
 
 }  // namespace tracepipe

@@ -25,7 +25,7 @@ std::optional<std::vector<std::uint64_t>> fields_decoded(SpeSplitter& splitter, 
   SpePiece piece{.cpu = Cpu{0},
                  .conversion = {.multiplier = (choices & 4U) == 0 ? 1U : 0U},
                  .bounds = {Time{900}, Time{5000}}};
-  if ((choices & 8U) != 0) piece.switches = std::make_shared<std::vector<Switch>>(fuzz::seed_switches());
+  if ((choices & 8U) != 0) piece.switches = SwitchList(fuzz::seed_switches());
   SpeDecoder decoder;
   BatchWriter writer;
   Counters counters;
