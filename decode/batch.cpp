@@ -15,24 +15,6 @@ const Symbol* Batch::symbol_at(Location location) const {
   return mapping == nullptr ? nullptr : mapping->binary->symbol_at(mapping->offset_of(location.address));
 }
 
-Time Batch::time_of(ItemKind kind, std::uint32_t index) const {
-  switch (kind) {
-    case ItemKind::run:
-      return runs[index].time;
-    case ItemKind::spe:
-      return spe[index].time;
-    case ItemKind::sample:
-      return samples[index].time;
-    case ItemKind::gap:
-      return gaps[index].time;
-    case ItemKind::task:
-      return tasks[index].time;
-    case ItemKind::kept:
-      return kept[index].time;
-  }
-  return kNoTime;
-}
-
 std::uint64_t Batch::samples_in(const Span& span) const {
   if (span.kind == ItemKind::spe || span.kind == ItemKind::sample) return span.end - span.begin;
   std::uint64_t taken = 0;
@@ -62,6 +44,11 @@ void Batch::add_span(const Span& span) {
     }
   }
   spans.push_back(span);
+}
+
+void Batch::list_spans(std::vector<BatchSpan>& list) const {
+  list.resize(spans.size());
+  for (std::size_t index = 0; index < spans.size(); ++index) list[index] = {this, spans[index]};
 }
 
 }  // namespace tracepipe

@@ -51,6 +51,12 @@ struct Span {
   }
 };
 
+struct Batch;
+struct BatchSpan {
+  const Batch* batch = nullptr;
+  Span span;
+};
+
 // Many items and the tables that they refer to. Immutable once handed on.
 struct Batch {
   std::uint64_t serial = next_serial();
@@ -94,13 +100,27 @@ struct Batch {
   // Only for the thread that runs the sinks.
   [[nodiscard]] const Symbol* symbol_at(Location location) const;
 
-  [[nodiscard]] Time time_of(ItemKind kind, std::uint32_t index) const;
+  // Calls visit(const std::vector<Item>&) with the list of that kind.
+  template <class Visit>
+  auto with_items(ItemKind kind, Visit visit) const {
+    if (kind == ItemKind::spe) return visit(spe);
+    if (kind == ItemKind::run) return visit(runs);
+    if (kind == ItemKind::sample) return visit(samples);
+    if (kind == ItemKind::task) return visit(tasks);
+    return kind == ItemKind::gap ? visit(gaps) : visit(kept);
+  }
+
+  [[nodiscard]] Time time_of(ItemKind kind, std::uint32_t index) const {
+    return with_items(kind, [index](const auto& items) { return items[index].time; });
+  }
   // Taken branches, SPE records or ordinary samples.
   [[nodiscard]] std::uint64_t samples_in(const Span& span) const;
   [[nodiscard]] std::size_t memory() const;
 
   // Adds a span, or extends the last one if it goes on from that.
   void add_span(const Span& span);
+  // Replaces what `list` holds with all spans.
+  void list_spans(std::vector<BatchSpan>& list) const;
 };
 
 // A block that ran.

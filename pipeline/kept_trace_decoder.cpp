@@ -35,7 +35,7 @@ KeptTraceDecoder::KeptTraceDecoder(const PipelineSettings& settings, BinaryStore
       decoder_({.engine = settings.engine,
                 .keep_missing = settings.keep_missing,
                 .cache_bytes = settings.memory / 4}),
-      window_([this](const Batch& batch, const Span& span) { as_asked_->consume(batch, span); }),
+      window_([this](std::span<const BatchSpan> spans) { as_asked_->consume_each(spans); }),
       in_time_(std::make_unique<ItemsOnly>(next)) {}
 
 void KeptTraceDecoder::keep_times(Time from, Time to) {
@@ -73,6 +73,14 @@ void KeptTraceDecoder::consume(const Batch& batch, const Span& span) {
       pass_on(batch, one);
     }
   }
+}
+
+void KeptTraceDecoder::consume_each(std::span<const BatchSpan> spans) {
+  const auto is_plain = [](const BatchSpan& each) {
+    return each.span.kind != ItemKind::kept && !each.span.provisional;
+  };
+  if (window_.empty() && std::ranges::all_of(spans, is_plain)) return next_->consume_each(spans);
+  Sink::consume_each(spans);
 }
 
 void KeptTraceDecoder::pass_on(const Batch& batch, Span span) {

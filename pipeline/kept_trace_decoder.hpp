@@ -21,6 +21,7 @@ class KeptTraceDecoder final : public Sink {
   void begin(const Recording& recording) override;
   void anchor(const ClockAnchor& anchor) override { next_->anchor(anchor); }
   void consume(const Batch& batch, const Span& span) override;
+  void consume_each(std::span<const BatchSpan> spans) override;
 
   // What --time comes to on perf's clock. The reader has applied it to all but kept trace.
   void keep_times(Time from, Time to);

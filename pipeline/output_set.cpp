@@ -52,18 +52,18 @@ void OutputSet::anchor(const ClockAnchor& anchor) {
   for (Output& output : outputs_) guarded(output, [&](Sink& sink) { sink.anchor(anchor); });
 }
 
-void OutputSet::take_unordered(const Batch& batch, const Span& span) {
-  tally_.add(batch, span);
-  consume(batch, span, false);
+void OutputSet::take_unordered(std::span<const BatchSpan> spans) {
+  for (const BatchSpan& each : spans) tally_.add(*each.batch, each.span);
+  consume(spans, false);
 }
 
-void OutputSet::take_ordered(const Batch& batch, const Span& span) { consume(batch, span, true); }
+void OutputSet::take_ordered(std::span<const BatchSpan> spans) { consume(spans, true); }
 
-void OutputSet::consume(const Batch& batch, const Span& span, bool ordered) {
+void OutputSet::consume(std::span<const BatchSpan> spans, bool ordered) {
   for (Output& output : outputs_) {
-    if (output.ordered != ordered) continue;
+    if (output.ordered != ordered || spans.empty()) continue;
     output.dirty = true;
-    guarded(output, [&](Sink& sink) { sink.consume(batch, span); });
+    guarded(output, [&](Sink& sink) { sink.consume_each(spans); });
   }
 }
 

@@ -29,8 +29,8 @@ class OutputSet {
   void begin(Recording recording);
   void anchor(const ClockAnchor& anchor);
   // Each span goes through both: as it is decoded, and as it leaves the window.
-  void take_unordered(const Batch& batch, const Span& span);
-  void take_ordered(const Batch& batch, const Span& span);
+  void take_unordered(std::span<const BatchSpan> spans);
+  void take_ordered(std::span<const BatchSpan> spans);
 
   // Flushes the sinks that are due. Returns how long until one will be, if nothing more comes.
   std::optional<std::chrono::nanoseconds> flush_due(bool input_quiet = false);
@@ -61,7 +61,7 @@ class OutputSet {
 
   template <class Call>
   void guarded(Output& output, Call call);
-  void consume(const Batch& batch, const Span& span, bool ordered);
+  void consume(std::span<const BatchSpan> spans, bool ordered);
   [[nodiscard]] Status full_status();
 
   std::chrono::nanoseconds flush_every_;

@@ -17,7 +17,7 @@ class Writer {
         conveyor_(&conveyor),
         gauges_(&gauges),
         outputs_(&outputs),
-        window_([&outputs](const Batch& batch, const Span& span) { outputs.take_ordered(batch, span); }),
+        window_([&outputs](std::span<const BatchSpan> spans) { outputs.take_ordered(spans); }),
         earlier_inputs_(outputs.status().counters) {}
 
   // Always takes jobs up to the last, so that the reader is never left waiting. Returns the first failure.
@@ -60,7 +60,8 @@ class Writer {
     const Time ceiling = job.newest == kNoTime ? kEndOfTime : job.newest + std::chrono::hours(1);
     for (DecodedBatch& decoded : job.batches) {
       outputs_->tally().add_mappings(*decoded.batch);
-      for (const Span& span : decoded.batch->spans) outputs_->take_unordered(*decoded.batch, span);
+      decoded.batch->list_spans(spans_);
+      outputs_->take_unordered(spans_);
       window_.add(std::move(decoded.batch), decoded.memory, ceiling);
     }
     window_.release(job.last ? kEndOfTime : job.release_until);
@@ -95,6 +96,7 @@ class Writer {
   const ReaderGauges* gauges_;
   OutputSet* outputs_;
   ReorderWindow window_;
+  std::vector<BatchSpan> spans_;
   Counters earlier_inputs_;
   Counters reader_;
   Counters workers_;

@@ -1,123 +1,172 @@
 #include "pipeline/reorder_window.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace tracepipe {
 namespace {
 
-Time believed(Time time, Time ceiling) { return time <= ceiling ? time : kNoTime; }
+constexpr std::uint32_t kLongestStretch = 256;
 
-template <class Visit>
-Time with_items(const Batch& batch, ItemKind kind, Visit visit) {
-  if (kind == ItemKind::run) return visit(batch.runs);
-  if (kind == ItemKind::spe) return visit(batch.spe);
-  if (kind == ItemKind::sample) return visit(batch.samples);
-  if (kind == ItemKind::task) return visit(batch.tasks);
-  return kind == ItemKind::gap ? visit(batch.gaps) : visit(batch.kept);
-}
+Time time_at(const std::byte* field) { return *reinterpret_cast<const Time*>(field); }
 
 }  // namespace
 
+ReorderWindow::Key ReorderWindow::Head::key() const {
+  const Time claimed = time_at(time);
+  return (Key{(claimed <= ceiling ? claimed : kNoTime).count()} << 64U) | rank;
+}
+
 void ReorderWindow::add(std::unique_ptr<Batch> batch, std::size_t memory, Time ceiling) {
   if (batch->spans.empty()) return;
-  memory += batch->spans.size() * sizeof(Entry);
+  const Batch& added = *batch;
+  memory += added.spans.size() * sizeof(Entry);
   memory_ += memory;
-  const auto held = std::make_shared<Held>(Held{std::move(batch), memory, ceiling});
-  const Batch& added = *held->batch;
+  const auto held = held_.insert(held_.end(), {std::move(batch), memory, ceiling, added.spans.size()});
   const bool has_trace = !added.runs.empty() || !added.spe.empty() || !added.kept.empty();
-  const LaneId own_lane = --last_own_lane_;
+  const LaneId own_lane = ++last_own_lane_;
   for (const Span& span : added.spans) {
     // Trace from a per-thread ring can have no CPU, and still has an order.
-    auto& lane = *lanes_.try_emplace(span.lane == kNoCpu && !has_trace ? own_lane : raw(span.lane)).first;
-    lane.second.push_back({held, span, arrivals_++});
-    if (lane.second.size() > 1) continue;
-    heads_.push_back(head_of(lane));
-    std::ranges::push_heap(heads_, [](const Head& left, const Head& right) { return right.precedes(left); });
+    const std::uint32_t place =
+        place_of(span.lane == kNoCpu && !has_trace ? own_lane : static_cast<std::uint32_t>(raw(span.lane)));
+    std::deque<Entry>& entries = lanes_[place].entries;
+    const bool was_empty = entries.empty();
+    entries.push_back({held, &span, arrivals_++});
+    if (was_empty) order_.set(place, start_entry(place));
   }
 }
 
-ReorderWindow::Head ReorderWindow::head_of(Lanes::value_type& lane) {
-  const Entry& first = lane.second.front();
-  return {believed(first.held->batch->time_of(first.span.kind, first.span.begin), first.held->ceiling),
-          first.arrival, &lane};
-}
-
-// One pass down the heap, where popping and pushing would take two. With SPE this runs for each record.
-void ReorderWindow::replace_first_head(Head head) {
-  std::size_t place = 0;
-  for (std::size_t child = 1; child < heads_.size(); child = (2 * place) + 1) {
-    const std::size_t sibling = std::min(child + 1, heads_.size() - 1);
-    child += static_cast<std::size_t>(heads_[sibling].precedes(heads_[child]));
-    if (!heads_[child].precedes(head)) break;
-    heads_[place] = heads_[child];
-    place = child;
+std::uint32_t ReorderWindow::place_of(LaneId id) {
+  if (const auto known = places_.find(id); known != places_.end()) return known->second;
+  if (vacant_places_.empty()) {
+    vacant_places_.push_back(static_cast<std::uint32_t>(lanes_.size()));
+    order_.make_room_for(vacant_places_.back());
+    lanes_.emplace_back();
+    heads_.emplace_back();
   }
-  heads_[place] = head;
+  const std::uint32_t place = vacant_places_.back();
+  vacant_places_.pop_back();
+  lanes_[place].id = id;
+  places_.emplace(id, place);
+  return place;
 }
 
-// Releases the longest start of the entry that is due, and is all late or all in time.
-// Returns the time of the item after it, if the entry has one.
-template <class Item>
-Time ReorderWindow::release_from(const std::vector<Item>& items, Entry& entry, Time until) {
-  constexpr bool kIsSample =
-      std::is_same_v<Item, Run> || std::is_same_v<Item, SpeSample> || std::is_same_v<Item, Sample>;
-  // Short enough that the sinks find in the cache what this has just looked at.
-  constexpr std::uint32_t kLongestStretch = 128;
-  const Time ceiling = entry.held->ceiling;
-  Time released = released_;
-  const auto is_late = [&](Time time) { return kIsSample && time < released && time != kNoTime; };
-  Span stretch = entry.span;
-  Time time = believed(items[stretch.begin].time, ceiling);
-  stretch.late = is_late(time);
-  stretch.end = stretch.begin;
-  do {
-    if (kIsSample) released = std::max(released, time);
-    if (++stretch.end == entry.span.end) break;
-    time = believed(items[stretch.end].time, ceiling);
-  } while (time <= until && is_late(time) == stretch.late && stretch.end - stretch.begin < kLongestStretch);
+// This and the next return the lane's new key.
+ReorderWindow::Key ReorderWindow::start_entry(std::uint32_t place) {
+  const Entry& entry = lanes_[place].entries.front();
+  const Span& span = *entry.span;
+  Head& head = heads_[place];
+  head.first = {entry.held->batch.get(), span};
+  head.index = span.begin;
+  head.has_samples =
+      span.kind == ItemKind::run || span.kind == ItemKind::spe || span.kind == ItemKind::sample;
+  head.ceiling = entry.held->ceiling;
+  head.rank = (std::uint64_t{entry.arrival} << 32U) | place;
+  head.first.batch->with_items(span.kind, [&](const auto& items) {
+    head.time = reinterpret_cast<const std::byte*>(&items[span.begin].time);
+    head.item_size = sizeof(items.front());
+  });
+  return head.key();
+}
+
+[[gnu::noinline]] ReorderWindow::Key ReorderWindow::finish_entry(std::uint32_t place) {
+  Lane& lane = lanes_[place];
+  if (const auto held = lane.entries.front().held; --held->spans_left == 0) {
+    memory_ -= held->memory;
+    used_up_.splice(used_up_.end(), held_, held);
+  }
+  lane.entries.pop_front();
+  if (!lane.entries.empty()) return start_entry(place);
+  places_.erase(lane.id);
+  vacant_places_.push_back(place);
+  return Tournament::kVacant;
+}
+
+// Marks a sample that is late, and adds those of its kind that would leave next anyway, up to the key `last`.
+[[gnu::noinline]] void ReorderWindow::extend(Span& stretch, std::uint32_t place, Key last) {
+  Head& head = heads_[place];
+  const Key rival = std::min(last, order_.least_apart_from(place));
+  const auto take_while = [&](auto belongs) {
+    const bool loses_ties = head.rank > static_cast<std::uint64_t>(rival);
+    if (loses_ties && time_in(rival) == kNoTime) return;
+    const Time until = std::min(head.ceiling, time_in(rival) - Time{loses_ties ? 1 : 0});
+    const std::uint32_t end = std::min(head.first.span.end, stretch.begin + kLongestStretch);
+    const std::byte* next = head.time + head.item_size;
+    std::uint32_t index = head.index;
+    for (; index != end && time_at(next) <= until && belongs(time_at(next)); ++index) next += head.item_size;
+    head.index = stretch.end = index;
+    head.time = next - head.item_size;
+  };
+  const Time first = time_in(head.key());
+  Time released = std::max(released_, first);
+  stretch.late = first < released && first != kNoTime;
+  if (stretch.late) {
+    take_while([&](Time time) { return time < released && time != kNoTime; });
+    late_samples_ += head.first.batch->samples_in(stretch);
+    return;
+  }
+  take_while([&](Time time) {
+    if (time < released) return time == kNoTime;
+    released = time;
+    return true;
+  });
   released_ = released;
-  entry.span.begin = stretch.end;
+}
 
-  // The hardware cannot prefetch for hundreds of lanes that take turns.
-  if (stretch.end + 2 < items.size()) {
-    __builtin_prefetch(&items[stretch.end + 1]);
-    __builtin_prefetch(&items[stretch.end + 2]);
-    __builtin_prefetch(reinterpret_cast<const char*>(&items[stretch.end + 2]) - (sizeof(Item) / 2));
+// With SPE, this loop runs for each record.
+void ReorderWindow::release_while(Time until, std::size_t least_memory) {
+  constexpr std::uint64_t kThreeTurns = 0xFFFF'FFFF'FFFF;
+  if (memory_ < least_memory) return;
+  const Key last = std::min((Key{until.count()} << 64U) | ~std::uint64_t{0}, Tournament::kVacant - 1);
+  BatchSpan* next = leaving_.data();
+  const BatchSpan* full = next + leaving_.size();
+  std::uint64_t turns = 0;  // The low bits of the last few places.
+  for (Key first = order_.least(); first <= last;) {
+    const auto place = static_cast<std::uint32_t>(first);
+    Head& head = heads_[place];
+    *next = head.first;
+    Span& stretch = next++->span;
+    stretch.begin = head.index;
+    stretch.end = ++head.index;
+
+    // Looking for a longer stretch only pays if a lane has had several turns in a row.
+    turns = (turns << 16U) ^ place;
+    if (time_in(first) < released_ || !head.has_samples || ((turns ^ (turns >> 16U)) & kThreeTurns) == 0)
+        [[unlikely]] {
+      if (head.has_samples) extend(stretch, place, last);
+      // The sinks should find a long stretch still in the cache.
+      if (stretch.end - stretch.begin >= kLongestStretch / 2) full = next;
+    } else {
+      released_ = time_in(first);
+    }
+
+    if (head.index != head.first.span.end) [[likely]] {
+      head.time += head.item_size;
+      // The hardware cannot prefetch for hundreds of lanes that take turns.
+      __builtin_prefetch(head.time + (2 * sizeof(SpeSample)));
+      __builtin_prefetch(head.time + (2 * sizeof(SpeSample)) + (sizeof(SpeSample) / 2));
+      first = order_.set(place, head.key());
+    } else {
+      first = order_.set(place, finish_entry(place));
+      if (memory_ < least_memory) break;
+    }
+    if (next == full) {
+      hand_on(std::exchange(next, leaving_.data()));
+      full = next + leaving_.size();
+    }
   }
-  if (stretch.late) late_samples_ += entry.held->batch->samples_in(stretch);
-  output_(*entry.held->batch, stretch);
-  return time;
+  hand_on(next);
 }
 
-void ReorderWindow::release_one_stretch(Time until) {
-  for (std::size_t runner_up = 1; runner_up <= 2 && runner_up < heads_.size(); ++runner_up) {
-    until = std::min(until, heads_[runner_up].time);
-  }
-  Head head = heads_.front();
-  auto& [id, lane] = *head.lane;
-  Entry& entry = lane.front();
-  head.time = with_items(*entry.held->batch, entry.span.kind,
-                         [&](const auto& items) { return release_from(items, entry, until); });
-  if (entry.span.begin != entry.span.end) return replace_first_head(head);
-
-  if (entry.held.use_count() == 1) memory_ -= entry.held->memory;
-  lane.pop_front();
-  if (!lane.empty()) return replace_first_head(head_of(*head.lane));
-  if (id < raw(kNoCpu)) lanes_.erase(LaneId{id});
-  head = heads_.back();
-  heads_.pop_back();
-  if (!heads_.empty()) replace_first_head(head);
+void ReorderWindow::hand_on(const BatchSpan* end) {
+  if (end != leaving_.data()) output_({std::as_const(leaving_).data(), end});
+  used_up_.clear();
 }
 
-void ReorderWindow::release(Time until) {
-  // What is late already has nothing to wait for.
-  until = std::max(until, released_);
-  while (!empty() && next_time() <= until) release_one_stretch(until);
-}
+// What is late already has nothing to wait for.
+void ReorderWindow::release(Time until) { release_while(std::max(until, released_), 0); }
 
-void ReorderWindow::shrink_to(std::size_t memory) {
-  while (!empty() && memory_ > memory) release_one_stretch(kEndOfTime);
-}
+void ReorderWindow::shrink_to(std::size_t memory) { release_while(kEndOfTime, memory + 1); }
 
 void ReorderWindow::restart() {
   release(kEndOfTime);

@@ -1,27 +1,32 @@
 // Merges the CPUs' samples by time.
 //
 // Each CPU's trace is a lane whose own order is never changed, and so is each batch of ordinary
-// samples. Only the lanes' heads are compared, and whole stretches of one lane leave at a time:
+// samples. Only the lanes' heads are compared, and of equal times the one that arrived first goes first:
 //
-//   CPU 0:  1 2 3 . . 6 7          release(6) gives  [1 2 3] [4 5] [6]
+//   CPU 0:  1 2 3 . . 6 7          release(6) gives  1 2 3 4 5 6
 //   CPU 1:  . . . 4 5 . . 8
 //
 // A sample that is older than one already released leaves at once, marked late.
 #pragma once
 
+#include <tsl/robin_map.h>
+
 #include <deque>
 #include <functional>
-#include <map>
+#include <list>
 #include <memory>
 #include <vector>
 
 #include "decode/batch.hpp"
+#include "ingest/hash.hpp"
+#include "pipeline/tournament.hpp"
 
 namespace tracepipe {
 
 class ReorderWindow {
  public:
-  using Output = std::function<void(const Batch&, const Span&)>;
+  // Where lanes take turns, each span is one item, so they are handed on many at a time.
+  using Output = std::function<void(std::span<const BatchSpan>)>;
 
   explicit ReorderWindow(Output output) : output_(std::move(output)) {}
 
@@ -34,48 +39,70 @@ class ReorderWindow {
   // Releases all, and forgets the time: the next stream's clock may start afresh.
   void restart();
 
-  [[nodiscard]] bool empty() const { return heads_.empty(); }
+  [[nodiscard]] bool empty() const { return order_.least() == Tournament::kVacant; }
   // The time of what would leave next. Only if not empty().
-  [[nodiscard]] Time next_time() const { return heads_.front().time; }
-  [[nodiscard]] Time released_until() const { return released_; }
+  [[nodiscard]] Time next_time() const { return time_in(order_.least()); }
   [[nodiscard]] std::size_t memory() const { return memory_; }
   [[nodiscard]] std::uint64_t late_samples() const { return late_samples_; }
 
  private:
+  // From the top: an item's time, the order in which its span arrived, and its lane's place.
+  using Key = Tournament::Key;
+  using LaneId = std::uint64_t;  // A CPU, or above all of those a batch's own lane.
+
   struct Held {
     std::unique_ptr<Batch> batch;
     std::size_t memory;
     Time ceiling;
+    std::size_t spans_left;
   };
   struct Entry {
-    std::shared_ptr<Held> held;
-    Span span;
-    std::uint64_t arrival;
+    std::list<Held>::iterator held;
+    const Span* span;
+    std::uint32_t arrival;
   };
-  using Lane = std::deque<Entry>;
-  using LaneId = std::int64_t;  // A CPU, or below kNoCpu a batch's own lane.
-  using Lanes = std::map<LaneId, Lane>;
-  struct Head {
-    Time time;
-    std::uint64_t arrival;
-    Lanes::value_type* lane;
+  struct Lane {
+    LaneId id = 0;
+    std::deque<Entry> entries;
+  };
+  // All that releasing one of a lane's items has to look at.
+  struct alignas(64) Head {
+    BatchSpan first;                  // The lane's first entry.
+    const std::byte* time = nullptr;  // In the item that is next,
+    std::uint32_t index = 0;          // which is this one.
+    std::uint16_t item_size = 0;
+    bool has_samples = false;
+    Time ceiling{};
+    std::uint64_t rank = 0;  // The lower half of its keys.
 
-    [[nodiscard]] bool precedes(const Head& other) const {
-      return time < other.time || (time == other.time && arrival < other.arrival);
-    }
+    [[nodiscard]] Key key() const;
   };
 
-  [[nodiscard]] static Head head_of(Lanes::value_type& lane);
-  void replace_first_head(Head head);
-  void release_one_stretch(Time until);
-  template <class Item>
-  Time release_from(const std::vector<Item>& items, Entry& entry, Time until);
+  [[nodiscard]] static Time time_in(Key key) { return Time{static_cast<std::uint64_t>(key >> 64U)}; }
+
+  std::uint32_t place_of(LaneId id);
+  Key start_entry(std::uint32_t place);
+  Key finish_entry(std::uint32_t place);
+  void extend(Span& stretch, std::uint32_t place, Key last);
+  void release_while(Time until, std::size_t least_memory);
+  void hand_on(const BatchSpan* end);
+
+  static constexpr std::size_t kMostLeaving = 256;
 
   Output output_;
-  Lanes lanes_;
-  LaneId last_own_lane_ = raw(kNoCpu);
-  std::vector<Head> heads_;  // A heap, with one for each lane that holds something.
-  std::uint64_t arrivals_ = 0;
+  std::list<Held> held_;
+  std::list<Held> used_up_;  // Until the last of their items have been handed on.
+  std::vector<BatchSpan> leaving_ = std::vector<BatchSpan>(kMostLeaving);
+
+  // Each lane that holds something has a place in these.
+  std::vector<Lane> lanes_;
+  std::vector<Head> heads_;
+  Tournament order_;
+  tsl::robin_map<LaneId, std::uint32_t, WordHash> places_;
+  std::vector<std::uint32_t> vacant_places_;
+
+  LaneId last_own_lane_ = ~std::uint32_t{0};
+  std::uint32_t arrivals_ = 0;  // Wrapping around can only swap items of equal time in different lanes.
   Time released_ = kNoTime;
   std::size_t memory_ = 0;
   std::uint64_t late_samples_ = 0;

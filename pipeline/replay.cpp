@@ -13,10 +13,16 @@ class ToOutputs final : public Sink {
   void begin(const Recording& recording) override { outputs_->begin(recording); }
   void anchor(const ClockAnchor& anchor) override { outputs_->anchor(anchor); }
   void consume(const Batch& batch, const Span& span) override {
-    if (batch.serial > newest_batch_) outputs_->tally().add_mappings(batch);
-    newest_batch_ = std::max(newest_batch_, batch.serial);
-    outputs_->take_unordered(batch, span);
-    outputs_->take_ordered(batch, span);
+    consume_each(std::array{BatchSpan{&batch, span}});
+  }
+  void consume_each(std::span<const BatchSpan> spans) override {
+    for (const BatchSpan& each : spans) {
+      if (each.batch->serial <= newest_batch_) continue;
+      newest_batch_ = each.batch->serial;
+      outputs_->tally().add_mappings(*each.batch);
+    }
+    outputs_->take_unordered(spans);
+    outputs_->take_ordered(spans);
   }
 
  private:

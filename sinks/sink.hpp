@@ -42,6 +42,10 @@ class Sink {
   // The batch is valid during the call only, but its mappings and flow table can be shared.
   // Spans of different batches interleave, and can be as short as one item.
   virtual void consume(const Batch& batch, const Span& span) = 0;
+  // The same for many spans, for a sink that gains by looking ahead.
+  virtual void consume_each(std::span<const BatchSpan> spans) {
+    for (const BatchSpan& each : spans) consume(*each.batch, each.span);
+  }
 
   // Makes what has been consumed visible to readers. Called every --flush if there is anything new,
   // when input goes quiet, and a few times a second throughout for a sink that is_live().

@@ -43,6 +43,7 @@ ChapterReader::ChapterReader(ColumnReaders& columns, BinaryPool& pool)
 void ChapterReader::read_tables() {
   tables_.read_frame();
   flow_.start_frame();
+  spe_.start_frame();
 }
 
 template <class Item>
@@ -56,7 +57,7 @@ void ChapterReader::read_item(std::vector<Item>& items, std::uint32_t track_id, 
     flow_.read(item, track_id);
   } else if constexpr (std::is_same_v<Item, SpeSample>) {
     item.time = spe_times_.read();
-    spe_.read(item, batch_[item.origin].tid);
+    spe_.read(item, track_id, batch_[item.origin].tid);
   } else {
     item.time = other_times_.read();
     others_.read(item);
@@ -123,7 +124,8 @@ void ChapterReader::read_items(TimeRange wanted, Sink& sink) {
 }
 
 void ChapterReader::hand_on(Sink& sink) {
-  for (const Span& span : batch_.spans) sink.consume(batch_, span);
+  batch_.list_spans(spans_);
+  sink.consume_each(spans_);
   clear_all(batch_.spans, batch_.runs, batch_.spe, batch_.samples, batch_.gaps, batch_.tasks, batch_.kept,
             batch_.origins, batch_.mappings, batch_.events, batch_.steps, batch_.frames, batch_.branches);
   batch_.flow.reset();

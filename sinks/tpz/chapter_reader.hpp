@@ -3,7 +3,7 @@
 #include "sinks/sink.hpp"
 #include "sinks/tpz/flow_reader.hpp"
 #include "sinks/tpz/item_coding.hpp"
-#include "sinks/tpz/spe_coding.hpp"
+#include "sinks/tpz/spe_reader.hpp"
 #include "sinks/tpz/time_coding.hpp"
 
 namespace tracepipe::tpz {
@@ -30,6 +30,7 @@ class ChapterReader {
 
   ColumnReaders& columns_;
   Batch batch_;
+  std::vector<BatchSpan> spans_;
   std::size_t batch_bytes_ = 0;
   std::uint32_t last_track_ = 0;  // Of the batch's last span.
   TableReader tables_;

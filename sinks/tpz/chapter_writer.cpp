@@ -30,7 +30,6 @@ ChapterWriter::ChapterWriter(ColumnWriters& columns, std::size_t frame_bytes)
       spe_(columns, tables_),
       others_(columns, tables_),
       run_times_(columns[Column::run_times], columns[Column::run_times_rest]),
-      spe_times_(columns[Column::spe_times], columns[Column::spe_times_rest]),
       other_times_(columns[Column::other_times], columns[Column::other_times_rest]) {}
 
 bool ChapterWriter::tables_are_full() const { return tables_.weight() > kFullTableWeight; }
@@ -39,8 +38,8 @@ bool ChapterWriter::breaks_limits() const {
   return list_too_long_ || tables_.weight() > kMostTableWeight || flow_.steps_in_frame() > kMostFrameSteps;
 }
 
-void ChapterWriter::count_item(std::size_t about_bytes) {
-  ++items_;
+void ChapterWriter::count_items(std::size_t items, std::size_t about_bytes) {
+  items_ += items;
   unmeasured_bytes_ += about_bytes;
   if (unmeasured_bytes_ < kMeasureEveryBytes) [[likely]] {
     return;
@@ -54,7 +53,7 @@ void ChapterWriter::write_order(std::uint32_t track, std::uint32_t thread) {
   if (track >= thread_on_track_.size()) [[unlikely]] {
     thread_on_track_.resize(std::size_t{track} + 1);
   }
-  std::uint64_t code = (std::uint64_t{track} * 2) + 1;
+  std::uint64_t code = order_of(track);
   if (thread_on_track_[track] != thread) {
     thread_on_track_[track] = thread;
     columns_[Column::threads].varint(thread);
@@ -64,8 +63,8 @@ void ChapterWriter::write_order(std::uint32_t track, std::uint32_t thread) {
 }
 
 // Returns the track.
-std::uint32_t ChapterWriter::write_order(const Span& span, OriginIndex origin) {
-  const TableWriter::Source source = tables_.source_of(span, origin);
+[[gnu::noinline]] std::uint32_t ChapterWriter::write_order(const Span& span, OriginIndex origin) {
+  const TableWriter::Source& source = tables_.source_of(span, origin);
   write_order(source.track, source.thread);
   return source.track;
 }
@@ -73,12 +72,6 @@ std::uint32_t ChapterWriter::write_order(const Span& span, OriginIndex origin) {
 void ChapterWriter::write_item(const Batch& batch, const Span& span, const Run& run) {
   run_times_.write(run.time);
   flow_.write(batch, run, write_order(span, run.origin));
-}
-
-void ChapterWriter::write_item(const Batch& batch, const Span& span, const SpeSample& record) {
-  write_order(span, record.origin);
-  spe_times_.write(record.time);
-  spe_.write(record, batch[record.origin].tid);
 }
 
 void ChapterWriter::write_item(const Batch& batch, const Span& span, const KeptTrace& kept) {
@@ -102,9 +95,12 @@ void ChapterWriter::write_item(const Batch& batch, const Span& span, const Item&
 }
 
 template <class Item>
-std::uint32_t ChapterWriter::write_each(const Batch& batch, const std::vector<Item>& items,
-                                        const Span& span) {
-  std::uint32_t index = span.begin;
+void ChapterWriter::write_next(const std::vector<Item>& items, std::span<const BatchSpan> spans,
+                               Progress& done) {
+  const Batch& batch = *spans[done.spans].batch;
+  const Span& span = spans[done.spans].span;
+  tables_.select(batch);
+  std::uint32_t index = span.begin + done.items;
   for (; index != span.end && !full_; ++index) {
     const Item& item = items[index];
     // A large item has a frame to itself, so that nothing is lost with it if it has to be dropped.
@@ -115,41 +111,70 @@ std::uint32_t ChapterWriter::write_each(const Batch& batch, const std::vector<It
     }
     times_.include(item.time);
     write_item(batch, span, item);
-    count_item(kBytesPerItem + bulk);
+    count_items(1, kBytesPerItem + bulk);
   }
-  return index;
+  done = index == span.end ? Progress{done.spans + 1} : Progress{done.spans, index - span.begin};
 }
 
-[[gnu::flatten]] std::uint32_t ChapterWriter::write(const Batch& batch, const Span& span) {
-  tables_.select(batch);
-  switch (span.kind) {
-    case ItemKind::run:
-      return write_each(batch, batch.runs, span);
-    case ItemKind::spe:
-      return write_each(batch, batch.spe, span);
-    case ItemKind::sample:
-      return write_each(batch, batch.samples, span);
-    case ItemKind::gap:
-      return write_each(batch, batch.gaps, span);
-    case ItemKind::task:
-      return write_each(batch, batch.tasks, span);
-    case ItemKind::kept:
-      return write_each(batch, batch.kept, span);
+// Writes the order of SPE records, up to another kind of item or a full block.
+void ChapterWriter::write_next(const std::vector<SpeSample>& /*items*/, std::span<const BatchSpan> spans,
+                               Progress& done) {
+  const std::span<SpeWriter::Record> room = spe_.room();
+  SpeWriter::Record* next = room.data();
+  SpeWriter::Record* const limit = next + room.size();
+  const BatchSpan* each = &spans[done.spans];
+  const BatchSpan* const end = spans.data() + spans.size();
+  std::uint32_t index = each->span.begin + done.items;
+  ColumnWriter& order = columns_[Column::order];
+  const std::size_t most_order_bytes = room.size() * kMostVarintBytes;
+  std::uint8_t* out = order.room_for(most_order_bytes);
+  do {
+    tables_.select(*each->batch);
+    const TableWriter::Source* const sources = tables_.sources();
+    const std::uint64_t span_key = TableWriter::key_of(each->span);
+    const SpeSample* sample = each->batch->spe.data() + index;
+    for (; index != each->span.end && next != limit; ++index, ++sample) {
+      const TableWriter::Source& source = sources[raw(sample->origin)];
+      if (source.span_key == span_key && thread_on_track_[source.track] == source.thread) [[likely]] {
+        std::memcpy(out, &source.order, sizeof(source.order));
+        out += source.order_bytes;
+      } else {
+        order.wrote_up_to(out);
+        write_order(each->span, sample->origin);
+        out = order.room_for(most_order_bytes);
+      }
+      *next++ = {sample, each->batch, source.serial, source.track, source.tid};
+    }
+    if (index != each->span.end || ++each == end) break;
+    index = each->span.begin;
+  } while (each->span.kind == ItemKind::spe);
+  order.wrote_up_to(out);
+  done = {static_cast<std::size_t>(each - spans.data()), each == end ? 0 : index - each->span.begin};
+  const auto count = static_cast<std::size_t>(next - room.data());
+  spe_.added(count);
+  if (next == limit) spe_.write_block(times_);
+  count_items(count, count * kBytesPerItem);
+}
+
+void ChapterWriter::write(std::span<const BatchSpan> spans, Progress& done) {
+  while (done.spans < spans.size() && !full_) {
+    const BatchSpan& next = spans[done.spans];
+    next.batch->with_items(next.span.kind, [&](const auto& items) { write_next(items, spans, done); });
   }
-  return span.end;
+  spe_.write_block(times_);
 }
 
 void ChapterWriter::write(const ClockAnchor& anchor) {
   columns_[Column::order].varint(kOrderAnchor);
   write_anchor(columns_[Column::records], anchor);
-  count_item(kBytesPerItem);
+  count_items(1, kBytesPerItem);
 }
 
 TimeRange ChapterWriter::finish_frame() {
   tables_.finish_frame();
   flow_.finish_frame();
+  spe_.finish_frame();
   run_times_.forget_unit();
-  spe_times_.forget_unit();
   other_times_.forget_unit();
   items_ = 0;
   full_ = false;

@@ -2,7 +2,7 @@
 
 #include "sinks/tpz/flow_writer.hpp"
 #include "sinks/tpz/item_coding.hpp"
-#include "sinks/tpz/spe_coding.hpp"
+#include "sinks/tpz/spe_writer.hpp"
 #include "sinks/tpz/time_coding.hpp"
 
 namespace tracepipe::tpz {
@@ -10,17 +10,22 @@ namespace tracepipe::tpz {
 // Turns items into the columns of one chapter's frames.
 class ChapterWriter {
  public:
+  struct Progress {
+    std::size_t spans = 0;
+    std::uint32_t items = 0;  // Of the span after those.
+  };
+
   // A frame is full once its columns hold about `frame_bytes`.
   ChapterWriter(ColumnWriters& columns, std::size_t frame_bytes);
 
   [[nodiscard]] TableWriter& tables() { return tables_; }
 
   void write(const ClockAnchor& anchor);
-  // Stops when the frame is full, and returns the index of the first item that was not written.
-  [[nodiscard]] std::uint32_t write(const Batch& batch, const Span& span);
+  // Goes on from `done`, up to the end or until the frame is full.
+  void write(std::span<const BatchSpan> spans, Progress& done);
 
   [[nodiscard]] bool frame_is_full() const { return full_; }
-  [[nodiscard]] bool frame_has_items() const { return !times_.empty(); }
+  [[nodiscard]] bool frame_has_items() const { return !times_.empty() || spe_.has_block(); }
   [[nodiscard]] bool tables_are_full() const;
   [[nodiscard]] std::size_t paths_learned() const { return flow_.paths_learned(); }
   // True if an item was so large that readers would refuse the frame. No real trace comes near.
@@ -31,15 +36,15 @@ class ChapterWriter {
 
  private:
   template <class Item>
-  std::uint32_t write_each(const Batch& batch, const std::vector<Item>& items, const Span& span);
+  void write_next(const std::vector<Item>& items, std::span<const BatchSpan> spans, Progress& done);
+  void write_next(const std::vector<SpeSample>& items, std::span<const BatchSpan> spans, Progress& done);
   void write_item(const Batch& batch, const Span& span, const Run& run);
-  void write_item(const Batch& batch, const Span& span, const SpeSample& record);
   void write_item(const Batch& batch, const Span& span, const KeptTrace& kept);
   template <class Item>
   void write_item(const Batch& batch, const Span& span, const Item& item);
   void write_order(std::uint32_t track, std::uint32_t thread);
   std::uint32_t write_order(const Span& span, OriginIndex origin);
-  void count_item(std::size_t about_bytes);
+  void count_items(std::size_t items, std::size_t about_bytes);
 
   ColumnWriters& columns_;
   std::size_t frame_bytes_;
@@ -48,7 +53,6 @@ class ChapterWriter {
   SpeWriter spe_;
   ItemWriter others_;
   TimeWriter run_times_;
-  TimeWriter spe_times_;
   TimeWriter other_times_;
   std::vector<std::uint32_t> thread_on_track_;
 

@@ -58,18 +58,6 @@ class ColumnWriter {
   }
   void varint(std::uint64_t value) { end_ = put_varint(room_for(kMostVarintBytes), value); }
   void difference(std::uint64_t value) { varint(zigzag(value)); }
-  void split(std::uint64_t value, ColumnWriter& rest) {
-    if (value >= kFirstSplitValue) {
-      rest.varint((value - kFirstSplitValue) >> 4U);
-      value = kFirstSplitValue | (value & 0xFU);
-    }
-    byte(value);
-  }
-  void low_bytes(std::uint64_t value, unsigned count) {
-    std::uint8_t* at = room_for(sizeof(value));
-    end_ = at + count;
-    std::memcpy(at, &value, sizeof(value));
-  }
   // A Pid, a Tid or a Cpu, of which -1 is "none".
   template <class Id>
   void id(Id value) {
@@ -86,6 +74,15 @@ class ColumnWriter {
   std::uint8_t* end_ = nullptr;
   std::uint8_t* limit_ = nullptr;
 };
+
+// Returns a split number's own byte.
+[[nodiscard]] inline std::uint8_t first_of_split(std::uint64_t value, ColumnWriter& rest) {
+  if (value >= kFirstSplitValue) [[unlikely]] {
+    rest.varint((value - kFirstSplitValue) >> 4U);
+    value = kFirstSplitValue | (value & 0xFU);
+  }
+  return static_cast<std::uint8_t>(value);
+}
 
 // Throws Malformed where a column ends early or a value is out of range.
 class ColumnReader {

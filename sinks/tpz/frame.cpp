@@ -67,7 +67,7 @@ std::optional<FrameHeader> parse_header(Bytes bytes) {
   header.times.to = Time{in.u64()};
   if (const auto offset = in.read<std::int64_t>(); (flags & kHasWallOffset) != 0) header.wall_offset = offset;
   header.payload_checksum = in.u32();
-  if (header.version == kVersion && std::max(header.packed_bytes, header.unpacked_bytes) > kMostFrameBytes) {
+  if (header.has_known_version() && std::max(header.packed_bytes, header.unpacked_bytes) > kMostFrameBytes) {
     return std::nullopt;
   }
   return header;

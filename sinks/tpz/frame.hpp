@@ -8,7 +8,7 @@
 
 namespace tracepipe::tpz {
 
-inline constexpr std::uint8_t kVersion = 1;
+inline constexpr std::uint8_t kVersion = 2;  // Version 1 is the same, but has no stand-ins for SPE.
 inline constexpr std::size_t kHeaderBytes = 64;
 
 // What a reader refuses, so that no file can make it use much memory or time.
@@ -68,6 +68,8 @@ struct FrameHeader {
   TimeRange times;
   std::optional<std::int64_t> wall_offset;  // Add it to perf's time to get the wall clock's.
   std::uint32_t payload_checksum = 0;
+
+  [[nodiscard]] bool has_known_version() const { return version >= 1 && version <= kVersion; }
 };
 
 using HeaderBytes = std::array<std::uint8_t, kHeaderBytes>;

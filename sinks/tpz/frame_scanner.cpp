@@ -16,9 +16,9 @@ FrameScanner::Found FrameScanner::next(Frame& frame) {
     skip_garbage();
     return Found::garbage;
   }
-  if (header->version != kVersion) {
+  if (!header->has_known_version()) {
     throw Error(ExitStatus::bad_usage,
-                fmt::format("the input is a .tpz of version {}, and this tracepipe reads version {}; "
+                fmt::format("the input is a .tpz of version {}, and this tracepipe reads up to version {}; "
                             "use a newer tracepipe",
                             header->version, kVersion));
   }

@@ -44,8 +44,9 @@ enum class Column : std::uint8_t {
   branch_flags,
   records,
   kept_bytes,
+  spe_stand_ins,
 };
-inline constexpr std::size_t kColumns = std::size_t{raw(Column::kept_bytes)} + 1;
+inline constexpr std::size_t kColumns = std::size_t{raw(Column::spe_stand_ins)} + 1;
 
 template <class Each>
 struct Columns {

@@ -62,12 +62,12 @@ void TableWriter::write_counters(const Counters& now, const Counters& before) {
   finish_entry(TableEntry::counters);
 }
 
-void TableWriter::select_other() {
-  batch_serial_ = batch_->serial;
-  auto found = batches_.find(batch_serial_);
+void TableWriter::find_batch() {
+  auto found = batches_.find(batch_->serial);
   if (found == batches_.end()) {
     if (batches_bytes_ > kMostBatchIdBytes) {
       batches_.clear();
+      recent_batches_ = {};
       batches_bytes_ = 0;
     }
     BatchIds ids{std::vector<Source>(batch_->origins.size()),
@@ -75,9 +75,9 @@ void TableWriter::select_other() {
     ids.mappings[0] = 0;
     batches_bytes_ +=
         (4 * sizeof(ids)) + std::span(ids.sources).size_bytes() + std::span(ids.mappings).size_bytes();
-    found = batches_.emplace(batch_serial_, std::move(ids)).first;
+    found = batches_.emplace(batch_->serial, std::move(ids)).first;
   }
-  ids_ = &found.value();
+  *ids_ = {batch_->serial, found.value().sources.data(), found.value().mappings.data()};
 }
 
 void TableWriter::find_source(const Span& span, OriginIndex index) {
@@ -85,11 +85,17 @@ void TableWriter::find_source(const Span& span, OriginIndex index) {
   Source& source = ids_->sources[raw(index)];
   if (source.span_key == Source{}.span_key) source.thread = thread_id(origin);
   source.span_key = key_of(span);
+  source.tid = origin.tid;
   source.track = track_id(span, origin);
+  source.serial = ++last_source_;
+  std::array<std::uint8_t, kMostVarintBytes> order{};
+  source.order_bytes =
+      static_cast<std::uint32_t>(put_varint(order.data(), order_of(source.track)) - order.data());
+  source.order = load<std::uint32_t>(order.data());
 }
 
 TableWriter::Source TableWriter::source_of(const Span& span, const Origin& origin) {
-  return {key_of(span), track_id(span, origin), thread_id(origin)};
+  return {.track = track_id(span, origin), .thread = thread_id(origin)};
 }
 
 std::uint32_t TableWriter::track_id(const Span& span, const Origin& origin) {
@@ -160,16 +166,14 @@ MappingNumber TableWriter::number_of(const Mapping& mapping) {
   return entry->second;
 }
 
-Place TableWriter::place_of(Location location) {
-  const Place place{location.address, number_of(location.mapping)};
-  if (place.mapping == 0) return place;
-  Place& recent = recently_named_[mix(place.address + place.mapping) % kRecentPlaces];
-  if (recent.address != place.address || recent.mapping != place.mapping) {
-    recent = place;
-    const Mapping& mapping = *(*batch_)[location.mapping];
-    store_symbol(binary_of(place.mapping), *mapping.binary, mapping.offset_of(place.address));
-  }
-  return place;
+void TableWriter::name(Location location) {
+  const Mapping* mapping = (*batch_)[location.mapping];
+  if (mapping == nullptr) return;
+  const CodePlace place{mapping->offset_of(location.address), binary_of(number_of(location.mapping))};
+  CodePlace& recent = recently_named_[mix(place.offset + place.binary) % kRecentPlaces];
+  if (recent == place) return;
+  recent = place;
+  store_symbol(place.binary, *mapping->binary, place.offset);
 }
 
 void TableWriter::write_place(ColumnWriter& out, Place place, Place base) const {

@@ -15,8 +15,12 @@ class TableWriter {
   // The track and thread of one of a batch's origins.
   struct Source {
     std::uint64_t span_key = ~std::uint64_t{0};  // Of the spans for which `track` is right.
+    std::uint32_t serial = 0;                    // No other batch, origin or track has it.
     std::uint32_t track = 0;
+    Tid tid = kNoTid;
     std::uint32_t thread = 0;
+    std::uint32_t order = 0;  // Its varint in the order column, if the thread stays.
+    std::uint32_t order_bytes = 0;
   };
 
   explicit TableWriter(ColumnWriters& columns);
@@ -28,7 +32,18 @@ class TableWriter {
   // The batch that the indices below refer to.
   void select(const Batch& batch) {
     batch_ = &batch;
-    if (batch.serial != batch_serial_) select_other();
+    ids_ = &recent_batches_[batch.serial % kRecentBatches];
+    if (ids_->serial != batch.serial) [[unlikely]] {
+      find_batch();
+    }
+  }
+
+  // By origin. Those whose key is not the span's are not valid until source_of() is called for them.
+  [[nodiscard]] const Source* sources() const { return ids_->sources; }
+  [[nodiscard]] static std::uint64_t key_of(const Span& span) {
+    // Its kind, marks and lane in one load, less the byte of padding.
+    static_assert(offsetof(Span, provisional) == 2 && offsetof(Span, lane) == 4);
+    return load<std::uint64_t>(reinterpret_cast<const std::uint8_t*>(&span)) & 0xFFFF'FFFF'00FF'FFFF;
   }
 
   [[nodiscard]] const Source& source_of(const Span& span, OriginIndex origin) {
@@ -53,8 +68,12 @@ class TableWriter {
   [[nodiscard]] std::uint32_t binary_of(MappingNumber mapping) const { return mappings_[mapping - 1].binary; }
   [[nodiscard]] std::uint32_t name_id(const std::string& name);
 
-  // Also stores the symbol at that address.
-  [[nodiscard]] Place place_of(Location location);
+  // Stores the symbol at that address.
+  void name(Location location);
+  [[nodiscard]] Place place_of(Location location) {
+    name(location);
+    return {location.address, number_of(location.mapping)};
+  }
   void write_place(ColumnWriter& out, Place place, Place base) const;
   // Stores the symbols of all of the block's instructions.
   void name_block(MappingIndex mapping, const Block& block);
@@ -66,28 +85,36 @@ class TableWriter {
 
  private:
   static constexpr std::uint32_t kUnknown = ~std::uint32_t{0};
+  static constexpr std::size_t kRecentBatches = 512;
 
   struct BatchIds {
     std::vector<Source> sources;
     std::vector<MappingNumber> mappings;
   };
+  // With many CPUs, each record is from another batch than the last.
+  struct alignas(32) RecentBatch {
+    std::uint64_t serial = 0;
+    Source* sources = nullptr;
+    MappingNumber* mappings = nullptr;
+  };
   struct KnownMapping {
     Address start;
     std::uint32_t binary;
+  };
+  struct CodePlace {
+    FileOffset offset = 0;
+    std::uint32_t binary = kUnknown;
+
+    bool operator==(const CodePlace&) const = default;
   };
   struct NewSymbol {
     std::uint32_t binary;
     Symbol symbol;
   };
   template <std::size_t Words>
-  using IdMap = WordMap<Words, std::uint32_t>;
+  using Ids = WordMap<Words, std::uint32_t>;
 
-  static std::uint64_t key_of(const Span& span) {
-    return raw(span.kind) | (span.late ? 0x100U : 0U) | (span.provisional ? 0x10000U : 0U) |
-           (std::uint64_t{static_cast<std::uint32_t>(raw(span.lane))} << 32U);
-  }
-
-  void select_other();
+  void find_batch();
   void find_source(const Span& span, OriginIndex index);
   std::uint32_t track_id(const Span& span, const Origin& origin);
   std::uint32_t thread_id(const Origin& origin);
@@ -100,20 +127,21 @@ class TableWriter {
   std::size_t weight_ = 0;
 
   const Batch* batch_ = nullptr;
-  std::uint64_t batch_serial_ = 0;
-  BatchIds* ids_ = nullptr;
+  RecentBatch* ids_ = nullptr;
+  std::array<RecentBatch, kRecentBatches> recent_batches_{};
   tsl::robin_map<std::uint64_t, BatchIds, WordHash> batches_;
   std::size_t batches_bytes_ = 0;
+  std::uint32_t last_source_ = 0;
 
-  IdMap<2> track_ids_;
+  Ids<2> track_ids_;
   tsl::robin_map<std::string, std::uint32_t> thread_ids_;  // By their entries' bytes.
   std::string thread_key_;
   tsl::robin_map<std::string, std::uint32_t> name_ids_;
-  IdMap<1> binary_ids_;
-  IdMap<4> mapping_numbers_;
+  Ids<1> binary_ids_;
+  Ids<4> mapping_numbers_;
   std::vector<KnownMapping> mappings_;
 
-  std::vector<Place> recently_named_;  // Direct-mapped: saves most searches for a symbol.
+  std::vector<CodePlace> recently_named_;  // Direct-mapped: saves most searches for a symbol.
   tsl::robin_set<std::array<std::uint64_t, 3>, WordHash, SameWords> stored_symbols_;
   std::vector<NewSymbol> new_symbols_;
 };

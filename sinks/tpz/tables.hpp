@@ -21,6 +21,7 @@ inline constexpr std::size_t kMostSegments = 1024;
 
 // In the order column. Any other number n is an item on track (n - 1) / 2, whose thread changes if n is even.
 inline constexpr std::uint64_t kOrderAnchor = 0;
+[[nodiscard]] constexpr std::uint64_t order_of(std::uint32_t track) { return (std::uint64_t{track} * 2) + 1; }
 
 // A mapping in a chapter. They count from 1, and 0 is none.
 using MappingNumber = std::uint32_t;

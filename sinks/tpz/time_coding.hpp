@@ -15,13 +15,34 @@ class TimeWriter {
     const std::uint64_t step = time.count() - last_;
     last_ = time.count();
     if (step < kLongestStep && step % unit_ == 0) [[likely]] {
-      first_.split((step / unit_) + 1, rest_);
+      first_.byte(first_of_split((step / unit_) + 1, rest_));
       return;
     }
     if (step < kLongestStep) unit_ = unit_ == kUnknownUnit ? step : std::gcd(unit_, step);
     first_.byte(0);
     rest_.difference(step);
     rest_.varint(unit_);
+  }
+
+  // The same for many, whose range it adds to `range`.
+  template <class Items, class TimeOf>
+  void write_each(const Items& items, TimeOf time_of, TimeRange& range) {
+    for (auto next = items.begin(); next != items.end();) {
+      // An odd step can go backwards. Those that follow it here only go forwards.
+      range.include(time_of(*next));
+      write(time_of(*next++));
+      std::uint8_t* out = first_.room_for(items.size());
+      const std::uint64_t unit = unit_;
+      std::uint64_t last = last_;
+      for (; next != items.end(); ++next) {
+        const std::uint64_t time = time_of(*next).count();
+        if (time < last || time - last >= kLongestStep || (time - last) % unit != 0) break;
+        *out++ = first_of_split(((time - last) / unit) + 1, rest_);
+        last = time;
+      }
+      first_.wrote_up_to(out);
+      range.include(Time{last_ = last});
+    }
   }
 
   // Looks for the unit afresh, so that one odd time does not spoil it for long.

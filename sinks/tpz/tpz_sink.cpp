@@ -55,8 +55,12 @@ class TpzSink : public Sink {
   }
 
   void consume(const Batch& batch, const Span& span) override {
-    for (Span rest = span; rest.begin != rest.end;) {
-      rest.begin = chapter().write(batch, rest);
+    consume_each(std::array{BatchSpan{&batch, span}});
+  }
+
+  void consume_each(std::span<const BatchSpan> spans) override {
+    for (ChapterWriter::Progress done; done.spans != spans.size();) {
+      chapter().write(spans, done);
       if (chapter_->frame_is_full()) write_frame();
     }
   }
@@ -109,7 +113,8 @@ class TpzSink : public Sink {
     Batch batch;
     batch.origins.emplace_back();
     batch.gaps.push_back({.time = times.empty() ? kNoTime : times.from, .cause = GapCause::dropped});
-    static_cast<void>(chapter().write(batch, {.kind = ItemKind::gap, .end = 1}));
+    ChapterWriter::Progress done;
+    chapter().write(std::array{BatchSpan{&batch, {.kind = ItemKind::gap, .end = 1}}}, done);
     ++own_gaps_;
     try_frame(times);
   }

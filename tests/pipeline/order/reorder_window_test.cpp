@@ -27,9 +27,11 @@ struct Rig {
   }
 
   std::vector<Seen> seen;
-  ReorderWindow window{[this](const Batch& batch, const Span& span) {
-    for (const SpeSample& sample : span.of(batch.spe))
-      seen.push_back({sample.time.count(), raw(span.lane), span.late});
+  ReorderWindow window{[this](std::span<const BatchSpan> spans) {
+    for (const auto& [batch, span] : spans) {
+      for (const SpeSample& sample : span.of(batch->spe))
+        seen.push_back({sample.time.count(), raw(span.lane), span.late});
+    }
   }};
 };
 
@@ -86,4 +88,28 @@ TEST_CASE("whenever it is released, the window keeps each CPU's order and loses 
   CHECK(found == given);
   CHECK(std::erase_if(rig.seen, [](const Seen& sample) { return sample.late; }) == rig.window.late_samples());
   CHECK(std::ranges::is_sorted(rig.seen, {}, &Seen::time));
+}
+
+TEST_CASE("the window's order is that of a stable sort, however many lanes take turns",
+          "[pipeline][window]") {
+  const std::uint32_t cpus = GENERATE(1U, 2U, 7U, 300U);
+  // Short steps make ties and turns of one record; a rare long one makes stretches.
+  const std::uint32_t long_steps = GENERATE(0U, 1U);
+  synth::Random random(cpus);
+  Rig rig;
+  std::vector<Seen> expected;
+  std::vector<std::uint64_t> clocks(cpus, 1);
+  for (int turn = 0; turn < 600; ++turn) {
+    const std::uint32_t cpu = random.below(cpus);
+    std::vector<std::uint64_t> times(random.between(1, random.percent(5) ? 700 : 20));
+    for (std::uint64_t& time : times) {
+      time = clocks[cpu] += random.below(3) + (random.percent(long_steps) ? 500 : 0);
+      expected.push_back({time, static_cast<int>(cpu)});
+    }
+    rig.add(static_cast<int>(cpu), times);
+    rig.window.release(Time{std::ranges::min(clocks) - 1});
+  }
+  rig.window.restart();
+  std::ranges::stable_sort(expected, {}, &Seen::time);
+  CHECK(std::ranges::equal(rig.seen, expected));
 }

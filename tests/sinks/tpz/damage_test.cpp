@@ -124,7 +124,7 @@ TEST_CASE("what a later release may add is passed over, and a later version is r
     CHECK(read.stretches == Numbers::Stretches{{10, 89}});
   }
   SECTION("a new version") {
-    CHECK_THROWS_WITH(read_bytes(as_text(tpz::encode({.version = 2})), read),
+    CHECK_THROWS_WITH(read_bytes(as_text(tpz::encode({.version = tpz::kVersion + 1})), read),
                       Catch::Matchers::EndsWith("use a newer tracepipe"));
   }
 }

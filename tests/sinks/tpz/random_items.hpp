@@ -1,5 +1,5 @@
 // Batches with every kind of item, in which every field takes both usual and extreme values.
-// The stored version-1 file was made from these, so what a seed gives must not change.
+// The stored files of each version were made from these, so what a seed gives must not change.
 #pragma once
 
 #include <utility>

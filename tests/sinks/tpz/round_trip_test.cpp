@@ -1,3 +1,4 @@
+#include "tests/sinks/tpz/many_processes.hpp"
 #include "tests/sinks/tpz/stored.hpp"
 #include "tests/support/collecting_sink.hpp"
 #include "tests/support/skip.hpp"
@@ -23,17 +24,29 @@ TEST_CASE("a .tpz gives back every field of every item, in order", "[tpz]") {
   }
 }
 
-// The file was written once, from these same items. It must never be written again.
-TEST_CASE("a file of version 1 still reads", "[tpz]") {
+// Each file was written once, from these same items. It must never be written again.
+TEST_CASE("a file of each released version still reads", "[tpz]") {
+  const unsigned version = GENERATE(1U, 2U);
   Transcript expected;
   feed_random(expected, 1, 8, 25);
+  if (version >= 2) feed_processes(expected, 3, 2000);
   Transcript read;
-  const StoredReadResult result =
-      read_stored_path(TRACEPIPE_SOURCE_DIR "/tests/sinks/tpz/version1.tpz", {}, read);
+  const StoredReadResult result = read_stored_path(
+      TRACEPIPE_SOURCE_DIR "/tests/sinks/tpz/version" + std::to_string(version) + ".tpz", {}, read);
   CHECK(result.damage.empty());
-  CHECK(result.version == 1);
+  CHECK(result.version == version);
   CHECK(result.counters.samples == 8 * 25);
   CHECK(first_difference(read.lines, expected.lines) == "");
+}
+
+TEST_CASE("processes that load a program at different addresses share its SPE shapes", "[tpz]") {
+  const auto stored = [](unsigned processes, Layout layout) {
+    const Written written = write(layout, [&](Sink& sink) { feed_processes(sink, processes, 20'000); });
+    CHECK(difference_after_reading(written) == "");
+    return written.bytes.size();
+  };
+  stored(40, {.frame_bytes = 3000, .chapter_frames = 7});
+  CHECK(stored(40, {}) < stored(1, {}) * 5 / 4);
 }
 
 TEST_CASE("a .tpz reads the same from a file as from a pipe that gives single bytes", "[tpz]") {
@@ -45,7 +58,7 @@ TEST_CASE("a .tpz reads the same from a file as from a pipe that gives single by
   read_bytes(written.bytes, from_pipe, {}, 1);
   CHECK(first_difference(from_file.lines, written.lines) == "");
   CHECK(first_difference(from_pipe.lines, written.lines) == "");
-  CHECK(result.version == 1);
+  CHECK(result.version == 2);
   CHECK(result.frames == 6);
   CHECK(result.chapters == 3);
   CHECK(result.counters.stored_bytes == written.bytes.size());

@@ -68,7 +68,7 @@ Written write(Layout layout, Feed feed) {
   return written;
 }
 
-// Each round is two batches whose spans interleave, and a flush. The stored version-1 file holds this.
+// Each round is two batches whose spans interleave, and a flush. The stored files of each version hold this.
 inline void feed_random(Sink& sink, std::uint64_t seed, unsigned rounds, unsigned items) {
   RandomItems random(seed);
   Status status;

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "sinks/tpz/spe_model.hpp"
+#include "sinks/tpz/table_reader.hpp"
+
+namespace tracepipe::tpz {
+
+// Reads one chapter's SPE records, all but their times and origins.
+class SpeReader {
+ public:
+  SpeReader(ColumnReaders& columns, TableReader& tables) : columns_(columns), tables_(tables) {}
+
+  void start_frame() { await_stand_in(); }
+  void read(SpeSample& record, std::uint32_t track, Tid tid);
+
+ private:
+  void await_stand_in();
+  void read_stand_ins(std::uint32_t track);
+  unsigned define_shape();
+  void read_addresses(SpeSample& record, unsigned shape_number, MappingNumber stand_in);
+
+  ColumnReaders& columns_;
+  TableReader& tables_;
+  SpeModel model_;
+  std::uint64_t records_before_stand_in_ = 0;
+};
+
+}  // namespace tracepipe::tpz
