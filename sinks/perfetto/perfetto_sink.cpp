@@ -16,8 +16,8 @@ namespace {
 // Code without a symbol goes by the name of its binary.
 std::string_view function_at(NameCache& cache, Spot spot) {
   const NameCache::Names& names = cache.at(spot);
-  if (!names.symbol.empty()) return names.symbol;
-  return names.binary.empty() ? "[unknown]" : names.binary;
+  if (!names.symbol.empty()) return names.symbol.view();
+  return names.binary.empty() ? "[unknown]" : names.binary.view();
 }
 
 std::string on_cpu(std::string_view what, Cpu cpu) {

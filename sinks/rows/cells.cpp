@@ -10,6 +10,8 @@
 namespace tracepipe {
 namespace {
 
+using namespace std::string_view_literals;
+
 // Quotes, tabs and line breaks are kept, as both formats can hold them. The rest is made printable.
 template <class Spell>
 std::string escape_around(std::string_view text, std::string_view special, Spell spell) {
@@ -46,6 +48,14 @@ NameCache::Escape escape_for(Syntax syntax) {
   return syntax == Syntax::csv ? escape_csv : escape_json;
 }
 
+template <class Code, class Spell>
+const PaddedText& remembered(IdMap<Code, PaddedText>& known, Code code, Spell spell) {
+  constexpr std::size_t kMostKnown = 4096;
+  if (const auto found = known.find(code); found != known.end()) return found->second;
+  if (known.size() == kMostKnown) known.clear();
+  return known.emplace(code, spell()).first->second;
+}
+
 void append_symbol(TextBuffer& out, Spot spot) {
   const Mapping* mapping = spot.mapping();
   const Symbol* symbol =
@@ -61,13 +71,15 @@ void append_symbol(TextBuffer& out, Spot spot) {
 Cells::Cells(Syntax syntax, TextBuffer& out)
     : json_(syntax == Syntax::json), escape_(escape_for(syntax)), out_(out), names_(escape_) {}
 
-bool Cells::escaped(std::string_view text) {
+template <class Text>
+bool Cells::escaped(const Text& text) {
   out_.put(text);
   return !text.empty();
 }
 
 // For text of our own, which needs no escaping.
-bool Cells::word(std::string_view text) {
+template <class Text>
+bool Cells::word(const Text& text) {
   if (text.empty()) return false;
   if (json_) out_.put('"');
   out_.put(text);
@@ -163,10 +175,8 @@ bool Cells::named_branch_stack(std::span<const RowBranch> branches) {
   return any;
 }
 
-std::string_view Cells::flag_names_of(const SampleRow& row) {
-  const auto [entry, added] = flag_names_.try_emplace(row.flags);
-  if (added) entry.value() = flag_names(row.flags);
-  return entry->second;
+const PaddedText& Cells::flag_names_of(const SampleRow& row) {
+  return remembered(flag_names_, row.flags, [&] { return flag_names(row.flags); });
 }
 
 bool Cells::put_spe(Field field, const SpeSample& record, std::uint32_t midr) {
@@ -180,12 +190,12 @@ bool Cells::put_spe(Field field, const SpeSample& record, std::uint32_t midr) {
     case Field::spe_events:
       return record.has(SpeField::events) && hex(record.events);
     case Field::spe_event_names:
-      return word(spe_event_names(record.events));
+      return word(remembered(event_names_, record.events, [&] { return spe_event_names(record.events); }));
     case Field::spe_op: {
       if (!record.has(SpeField::operation)) return false;
-      std::string& name = operation_names_[raw(record.operation_class) & 3U][record.operation];
-      if (name.empty()) name = spe_operation_name(record.operation_class, record.operation);
-      return word(name);
+      const std::uint32_t code = (std::uint32_t{raw(record.operation_class)} << 8U) | record.operation;
+      return word(remembered(operation_names_, code,
+                             [&] { return spe_operation_name(record.operation_class, record.operation); }));
     }
     case Field::spe_source:
       return record.has(SpeField::source) && decimal(record.source);
@@ -221,14 +231,14 @@ bool Cells::put(Field field, const SampleRow& row) {
     case Field::period:
       return row.kind != RowKind::gap && decimal(row.period);
     case Field::late:
-      if (json_) return escaped(row.late ? "true" : "false");
-      return escaped(row.late ? "1" : "0");
+      if (json_) return escaped(row.late ? "true"sv : "false"sv);
+      return escaped(row.late ? "1"sv : "0"sv);
     case Field::ip:
       return row.has_ip() && hex(row.ip.address);
     case Field::sym:
       return escaped(names_.at(row.ip).symbol);
     case Field::symoff: {
-      const NameCache::Names& names = names_.at(row.ip);
+      const NameCache::Names names = names_.at(row.ip);
       return !names.symbol.empty() && hex(names.symbol_offset);
     }
     case Field::dso:

@@ -21,14 +21,18 @@ class Cells {
 
   void set_anchor(std::optional<ClockAnchor> anchor) { anchor_ = anchor; }
   [[nodiscard]] NameCache& names() { return names_; }
-  [[nodiscard]] std::string_view comm_of(const SampleRow& row) { return comm_.of(row.origin->comm, escape_); }
-  [[nodiscard]] std::string_view event_of(const SampleRow& row) { return event_.of(row.event, escape_); }
-  [[nodiscard]] std::string_view flag_names_of(const SampleRow& row);
+  [[nodiscard]] const PaddedText& comm_of(const SampleRow& row) {
+    return comm_.of(row.origin->comm, escape_);
+  }
+  [[nodiscard]] const PaddedText& event_of(const SampleRow& row) { return event_.of(row.event, escape_); }
+  [[nodiscard]] const PaddedText& flag_names_of(const SampleRow& row);
 
  private:
   bool put_spe(Field field, const SpeSample& record, std::uint32_t midr);
-  bool escaped(std::string_view text);
-  bool word(std::string_view text);
+  template <class Text>
+  bool escaped(const Text& text);
+  template <class Text>
+  bool word(const Text& text);
   bool decimal(std::uint64_t value);
   bool id(std::int32_t value);
   bool hex(std::uint64_t value);
@@ -46,8 +50,9 @@ class Cells {
   NameCache names_;
   NameCache::Recent comm_;
   NameCache::Recent event_;
-  tsl::robin_map<std::uint64_t, std::string, WordHash> flag_names_;
-  std::array<std::array<std::string, 256>, 4> operation_names_;  // By class and payload.
+  IdMap<std::uint32_t, PaddedText> flag_names_;
+  IdMap<std::uint64_t, PaddedText> event_names_;
+  IdMap<std::uint32_t, PaddedText> operation_names_;  // By class and payload.
   std::optional<ClockAnchor> anchor_;
 };
 

@@ -4,45 +4,49 @@
 
 namespace tracepipe {
 
-template <class Make>
-std::string_view NameCache::text_for(Kind kind, const Binary& binary, FileOffset offset, Make make) {
-  const auto [entry, added] = known_.try_emplace({raw(kind), binary.serial(), offset});
-  if (added) {
-    const std::string text = make();
-    if (!text.empty()) entry.value() = texts_.emplace_back(escape_(text));
-    bytes_ += text.size() + 128;
-  }
-  return entry->second;
+PaddedText NameCache::escaped(std::string_view text) {
+  constexpr std::size_t kOverhead = 192;
+  bytes_ += text.size() + kOverhead;
+  return PaddedText(text.empty() ? "" : escape_(text));
 }
 
 void NameCache::make_room() {
   if (bytes_ < kMostBytes) return;
-  std::ranges::fill(entries_, Entry());
-  known_.clear();
+  std::ranges::fill(entries_, Entry{0, &nobody_});
+  owner_of_symbol_.clear();
+  paths_.clear();
+  lines_.clear();
+  owners_.clear();
   texts_.clear();
   bytes_ = 0;
 }
 
-void NameCache::look_up(const Mapping& mapping, Address address, Entry& entry) {
+void NameCache::look_up(const Binary& binary, FileOffset offset, Entry& entry) {
   make_room();
-  const Binary& binary = *mapping.binary;
-  entry = {
-      address, mapping.serial, {.binary = text_for(Kind::binary, binary, 0, [&] { return binary.path(); })}};
-  if (const Symbol* symbol = binary.symbol_at(mapping.offset_of(address))) {
-    entry.names.symbol = text_for(Kind::symbol, binary, symbol->start, [&] { return symbol->name; });
-    entry.names.symbol_offset = mapping.offset_of(address) - symbol->start;
+  const Symbol* symbol = binary.symbol_at(offset);
+  const Owner*& owner =
+      owner_of_symbol_[{binary.serial(), symbol != nullptr ? symbol->start : ~FileOffset{0}}];
+  if (owner == nullptr) {
+    const PaddedText*& path = paths_[{binary.serial()}];
+    if (path == nullptr) path = &texts_.emplace_back(escaped(binary.path()));
+    owner = &owners_.emplace_back(symbol != nullptr
+                                      ? Owner{binary.serial(), symbol->start, path, escaped(symbol->name)}
+                                      : Owner{binary.serial(), 0, path, escaped("")});
   }
+  entry = {offset, owner};
 }
 
-std::string_view NameCache::line_at(Spot spot) {
+const PaddedText& NameCache::line_at(Spot spot) {
   const Mapping* mapping = spot.mapping();
-  if (mapping == nullptr) return {};
+  if (mapping == nullptr) return unknown_;
   make_room();
   const FileOffset offset = mapping->offset_of(spot.address);
-  return text_for(Kind::line, *mapping->binary, offset, [&] {
+  const PaddedText*& text = lines_[{mapping->binary->serial(), offset}];
+  if (text == nullptr) {
     const std::optional<SourceLine> line = mapping->binary->line_at(offset);
-    return line ? line->file + ":" + std::to_string(line->line) : std::string();
-  });
+    text = &texts_.emplace_back(escaped(line ? line->file + ":" + std::to_string(line->line) : ""));
+  }
+  return *text;
 }
 
 }  // namespace tracepipe

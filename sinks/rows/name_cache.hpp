@@ -1,14 +1,12 @@
 #pragma once
 
-#include <tsl/robin_map.h>
-
-#include <array>
 #include <deque>
 #include <string>
 #include <vector>
 
 #include "ingest/hash.hpp"
 #include "sinks/rows/row.hpp"
+#include "sinks/rows/text_buffer.hpp"
 
 namespace tracepipe {
 
@@ -19,64 +17,75 @@ class NameCache {
 
   // Empty names are not known.
   struct Names {
-    std::string_view symbol;
-    std::string_view binary;
-    std::uint64_t symbol_offset = 0;
+    const PaddedText& symbol;
+    const PaddedText& binary;
+    std::uint64_t symbol_offset;
   };
 
   // The last text that was asked for: comms and event names come in long runs.
   class Recent {
    public:
-    [[nodiscard]] std::string_view of(std::string_view text, Escape escape) {
+    [[nodiscard]] const PaddedText& of(std::string_view text, Escape escape) {
       if (text != text_) {
         text_ = text;
-        escaped_ = escape(text);
+        escaped_ = PaddedText(escape(text));
       }
       return escaped_;
     }
 
    private:
     std::string text_;
-    std::string escaped_;
+    PaddedText escaped_;
   };
 
   explicit NameCache(Escape escape) : escape_(escape) {}
 
-  [[nodiscard]] const Names& at(Spot spot) {
+  [[nodiscard]] Names at(Spot spot) {
     const Mapping* mapping = spot.mapping();
-    if (mapping == nullptr) return unknown_;
-    if (entries_.empty()) entries_.resize(kEntries);
-    Entry& entry = entries_[((spot.address >> 2U) + (mapping->serial * 0x9E37)) % kEntries];
-    if (entry.address != spot.address || entry.mapping != mapping->serial)
-      look_up(*mapping, spot.address, entry);
-    return entry.names;
+    if (mapping == nullptr) return {unknown_, unknown_, 0};
+    // By its place in the binary, which all processes have in common.
+    const FileOffset offset = mapping->offset_of(spot.address);
+    const std::uint64_t binary = mapping->binary->serial();
+    Entry& entry = entries_[((offset >> 2U) + (binary * 0x9E37)) % kEntries];
+    if (entry.offset != offset || entry.owner->binary_serial != binary) [[unlikely]] {
+      look_up(*mapping->binary, offset, entry);
+    }
+    return {entry.owner->symbol, *entry.owner->binary, offset - entry.owner->start};
   }
 
   // "file:line", or empty.
-  [[nodiscard]] std::string_view line_at(Spot spot);
+  [[nodiscard]] const PaddedText& line_at(Spot spot);
 
  private:
-  static constexpr std::size_t kEntries = 16384;
+  static constexpr std::size_t kEntries = 32768;
   static constexpr std::size_t kMostBytes = std::size_t{16} << 20U;
 
+  // A symbol, or all of a binary that no symbol covers.
+  struct Owner {
+    std::uint64_t binary_serial = 0;
+    FileOffset start = 0;
+    const PaddedText* binary = nullptr;
+    PaddedText symbol;
+  };
   struct Entry {
-    Address address = 0;
-    std::uint64_t mapping = 0;
-    Names names;
+    FileOffset offset;
+    const Owner* owner;
   };
 
-  enum class Kind : std::uint8_t { symbol, binary, line };
-
-  void look_up(const Mapping& mapping, Address address, Entry& entry);
+  void look_up(const Binary& binary, FileOffset offset, Entry& entry);
   void make_room();
-  template <class Make>
-  std::string_view text_for(Kind kind, const Binary& binary, FileOffset offset, Make make);
+  [[nodiscard]] PaddedText escaped(std::string_view text);
 
   Escape escape_;
-  Names unknown_;
-  std::vector<Entry> entries_;
-  WordMap<3, std::string_view> known_;
-  std::deque<std::string> texts_;
+  PaddedText unknown_;
+  Owner nobody_;
+  std::vector<Entry> entries_{kEntries, {0, &nobody_}};
+  // By Binary::serial() first.
+  WordMap<2, const Owner*> owner_of_symbol_;
+  WordMap<1, const PaddedText*> paths_;
+  WordMap<2, const PaddedText*> lines_;
+  std::deque<Owner> owners_;
+  std::deque<PaddedText> texts_;
   std::size_t bytes_ = 0;
 };
 

@@ -28,16 +28,16 @@ bool is_class(const SpeSample& record, SpeClass wanted) {
   return record.has(SpeField::operation) && record.operation_class == wanted;
 }
 
+// Without a branch: whether a record is one cannot be predicted.
 std::uint32_t flags_of(const SpeSample& record) {
-  if (!is_class(record, SpeClass::branch)) return 0;
-  std::uint32_t flags = flag::kBranch;
-  if ((record.operation & 0x01U) != 0) flags |= flag::kConditional;
-  if ((record.operation & 0x18U) == 0x08) flags |= flag::kCall;
-  if ((record.operation & 0x18U) == 0x10) flags |= flag::kReturn;
-  if (record.has(SpeEvent::mispredicted)) flags |= flag::kMispredicted;
-  if (record.has(SpeEvent::not_taken)) flags |= flag::kNotTaken;
-  if (record.has(SpeEvent::in_transaction)) flags |= flag::kInTransaction;
-  return flags;
+  const auto flag_if = [](bool holds, std::uint32_t flag) { return flag & (0 - std::uint32_t{holds}); };
+  const std::uint32_t flags = flag::kBranch | flag_if((record.operation & 0x01U) != 0, flag::kConditional) |
+                              flag_if((record.operation & 0x18U) == 0x08, flag::kCall) |
+                              flag_if((record.operation & 0x18U) == 0x10, flag::kReturn) |
+                              flag_if(record.has(SpeEvent::mispredicted), flag::kMispredicted) |
+                              flag_if(record.has(SpeEvent::not_taken), flag::kNotTaken) |
+                              flag_if(record.has(SpeEvent::in_transaction), flag::kInTransaction);
+  return flag_if(record.has(SpeField::operation), flag_if(record.operation_class == SpeClass::branch, flags));
 }
 
 BranchType type_of(const SpeSample& record) {
@@ -76,18 +76,32 @@ class RowSink final : public Sink {
     thinner_.emplace(view_, recording);
     every_record_ = view_.spe_records || !view_.chooses_samples();
     spe_branch_flags_ = view_.chooses_samples() ? wanted_branch_flags(view_) : 0;
+    cache_rows_.clear();
+    std::ranges::copy_if(kCacheRows, std::back_inserter(cache_rows_),
+                         [this](const EventRow& kind) { return view_.*kind.letter; });
+    record_row_ = {.kind = RowKind::spe};
     writer_->begin(recording, view_);
   }
 
   void anchor(const ClockAnchor& anchor) override { writer_->anchor(anchor); }
 
+  void consume_each(std::span<const BatchSpan> spans) override {
+    if (writer_->closed()) return;
+    for (const auto& [batch, span] : spans) {
+      if (span.kind == ItemKind::spe) {
+        put_records(*batch, span);
+      } else {
+        consume(*batch, span);
+      }
+    }
+  }
+
   void consume(const Batch& batch, const Span& span) override {
     if (writer_->closed()) return;
+    if (span.kind == ItemKind::spe) return put_records(batch, span);
     received_ += batch.samples_in(span);
     flow_->consume(batch, span);
-    if (span.kind == ItemKind::spe) {
-      for (const SpeSample& record : span.of(batch.spe)) put_record(batch, record, span.late);
-    } else if (span.kind == ItemKind::sample) {
+    if (span.kind == ItemKind::sample) {
       for (const Sample& sample : span.of(batch.samples)) put_sample(batch, sample, span.late);
     } else if (span.kind == ItemKind::gap && view_.gaps) {
       for (const Gap& gap : span.of(batch.gaps)) put_gap(batch, gap, span.late);
@@ -103,22 +117,29 @@ class RowSink final : public Sink {
   [[nodiscard]] bool closed() const override { return writer_->closed(); }
 
  private:
+  void put_records(const Batch& batch, const Span& span) {
+    received_ += span.end - span.begin;
+    for (const SpeSample& record : span.of(batch.spe)) put_record(batch, record, span.late);
+  }
+
   void put_record(const Batch& batch, const SpeSample& record, bool late) {
-    SampleRow row{.kind = RowKind::spe,
-                  .late = late,
-                  .origin = &batch[record.origin],
-                  .time = record.time,
-                  .period = thinner_->stored_period(),
-                  .ip = Spot(batch, {record.pc(), record.pc_mapping}),
-                  .flags = flags_of(record),
-                  .spe = &record};
+    SampleRow& row = record_row_;
+    row.late = late;
+    row.origin = &batch[record.origin];
+    row.time = record.time;
+    row.period = thinner_->stored_period();
+    row.ip = Spot(batch, {record.pc(), record.pc_mapping});
+    row.flags = flags_of(record);
+    row.spe = &record;
     const Spot target(batch, {record.target(), record.target_mapping});
     if (record.has(SpeField::data)) {
       row.address = Spot(record.data_address());
-    } else if (record.has(SpeField::target)) {
-      row.address = target;
+    } else {
+      row.address = record.has(SpeField::target) ? std::optional(target) : std::nullopt;
     }
-    if (record.has(SpeField::pc)) row.exception_level = static_cast<std::uint8_t>(record.exception_level());
+    row.exception_level = record.has(SpeField::pc)
+                              ? std::optional(static_cast<std::uint8_t>(record.exception_level()))
+                              : std::nullopt;
     if (view_.branch_stack != 0) {
       branches_.clear();
       if (row.flags != 0) branches_.push_back({row.ip, target, entry_flags_of(record)});
@@ -136,8 +157,8 @@ class RowSink final : public Sink {
       writer_->put(row);
     };
     if (every_record_) put_as("spe");
-    for (const EventRow& kind : kCacheRows) {
-      if (view_.*kind.letter && record.has(kind.event)) put_as(kind.name);
+    for (const EventRow& kind : cache_rows_) {
+      if (record.has(kind.event)) put_as(kind.name);
     }
     if ((row.flags & spe_branch_flags_) != 0) put_as("branch");
     if (view_.remote && record.has(SpeEvent::remote_access)) put_as("remote-access");
@@ -184,6 +205,8 @@ class RowSink final : public Sink {
   std::uint64_t received_ = 0;
   bool every_record_ = false;
   std::uint32_t spe_branch_flags_ = 0;
+  std::vector<EventRow> cache_rows_;
+  SampleRow record_row_;  // Kept, as clearing a new one costs as much as filling it.
   std::optional<FlowRows> flow_;
   std::optional<SpeThinner> thinner_;
   std::vector<Spot> callchain_;

@@ -1,9 +1,5 @@
 #pragma once
 
-#include <tsl/robin_map.h>
-
-#include <algorithm>
-
 #include "ingest/hash.hpp"
 #include "ingest/recording.hpp"
 #include "sinks/itrace.hpp"
@@ -23,17 +19,18 @@ class SpeThinner {
 
   // How many records this one stands for if it is picked, or else 0.
   [[nodiscard]] std::uint64_t pick(Cpu cpu) {
-    std::uint64_t& counted = counted_[static_cast<std::uint32_t>(raw(cpu))];
+    if (period_ <= stored_period_) return stored_period_;
+    std::uint64_t& counted = counted_[cpu];
     counted += stored_period_;
     if (counted < period_) return 0;
     counted %= period_;
-    return std::max(period_, stored_period_);
+    return period_;
   }
 
  private:
   std::uint64_t period_;
   std::uint64_t stored_period_ = 1;
-  tsl::robin_map<std::uint64_t, std::uint64_t, WordHash> counted_;
+  IdMap<Cpu, std::uint64_t> counted_;
 };
 
 }  // namespace tracepipe

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <bit>
 #include <charconv>
 #include <cstdint>
@@ -7,61 +9,94 @@
 #include <string_view>
 #include <vector>
 
+#include "decode/vector16.hpp"
+
 namespace tracepipe {
+
+// Text with spare bytes behind it, so that it can be copied in blocks whatever its length.
+class PaddedText {
+ public:
+  static constexpr std::size_t kBlock = 32;
+
+  explicit PaddedText(std::string_view text = {}) { assign(text); }
+
+  void assign(std::string_view text) {
+    size_ = text.size();
+    if (bytes_.size() < size_ + kBlock) bytes_.resize(size_ + kBlock);
+    std::copy_n(text.data(), size_, bytes_.data());
+  }
+
+  [[nodiscard]] std::string_view view() const { return {bytes_.data(), size_}; }
+  [[nodiscard]] bool empty() const { return size_ == 0; }
+
+ private:
+  std::vector<char> bytes_;
+  std::size_t size_ = 0;
+};
 
 // Text that is built by hand: a general formatter costs several times as much per row.
 class TextBuffer {
  public:
-  [[nodiscard]] std::size_t size() const { return size_; }
-  [[nodiscard]] std::string_view from(std::size_t start) const {
-    return {bytes_.data() + start, size_ - start};
-  }
-  void cut_to(std::size_t size) { size_ = size; }
+  TextBuffer() { grow(0); }
+  TextBuffer(const TextBuffer&) = delete;
+  TextBuffer& operator=(const TextBuffer&) = delete;
+  ~TextBuffer() = default;
 
-  void put(char character) {
-    *room(1) = character;
-    ++size_;
+  [[nodiscard]] std::size_t size() const { return static_cast<std::size_t>(end_ - bytes_.data()); }
+  [[nodiscard]] std::string_view from(std::size_t start) const {
+    return {bytes_.data() + start, size() - start};
   }
-  void put(std::string_view text) {
-    if (!text.empty()) std::memcpy(room(text.size()), text.data(), text.size());
-    size_ += text.size();
+  void cut_to(std::size_t size) { end_ = bytes_.data() + size; }
+
+  void put(char character) { *append(1) = character; }
+  [[gnu::always_inline]] void put(std::string_view text) {
+    if (!text.empty()) std::memcpy(append(text.size()), text.data(), text.size());
   }
-  void fill(char character, std::size_t count) {
-    std::memset(room(count), character, count);
-    size_ += count;
+  void put(const PaddedText& padded) {
+    const std::string_view text = padded.view();
+    char* const to = append(text.size());
+    std::size_t copied = 0;
+    do {
+      std::memcpy(to + copied, text.data() + copied, PaddedText::kBlock);
+      copied += PaddedText::kBlock;
+    } while (copied < text.size());
   }
   // Spaces that bring something of `length` up to `width`.
   void pad(std::size_t length, std::size_t width) {
-    if (length < width) fill(' ', width - length);
+    if (length < width) std::memset(append(width - length), ' ', width - length);
   }
 
   template <std::integral Number>
   void decimal(Number value) {
-    char* const start = room(kLongestNumber);
-    size_ += static_cast<std::size_t>(std::to_chars(start, start + kLongestNumber, value).ptr - start);
+    decimal(value, 0);
   }
+  // `width` is at most 16.
   template <std::integral Number>
   void decimal(Number value, std::size_t width, char filler = ' ') {
-    const std::size_t start = size_;
-    decimal(value);
-    const std::size_t length = size_ - start;
-    if (length >= width) return;
-    fill(filler, width - length);
-    std::memmove(&bytes_[size_ - length], &bytes_[start], length);
-    std::memset(&bytes_[start], filler, width - length);
+    constexpr std::uint64_t kEightDigits = 100'000'000;
+    if (static_cast<std::uint64_t>(value) >= kEightDigits) return long_decimal(value, width, filler);
+    const std::uint64_t digits = digits_of(static_cast<std::uint64_t>(value));
+    const unsigned zeros = static_cast<unsigned>(std::countr_zero(digits | (std::uint64_t{1} << 56U))) / 8;
+    const std::uint64_t text = (digits + ('0' * kOnes)) >> (8 * zeros);
+    const std::size_t length = 8 - zeros;
+    const std::size_t total = std::max(width, length);
+    char* const to = append(total);
+    std::memset(to, filler, 16);
+    std::memcpy(to + (total - length), &text, sizeof(text));
   }
 
   void hex(std::uint64_t value) {
     const unsigned digits = hex_digits(value);
-    value <<= 64 - (4 * digits);
-    const std::uint64_t halves[] = {spell(value >> 32U), spell(value & 0xFFFF'FFFFU)};
-    std::memcpy(room(sizeof halves), halves, sizeof halves);
-    size_ += digits;
+    const Vector16 text = spell_hex(value << (64 - (4 * digits)));
+    std::memcpy(append(digits), &text, sizeof(text));
   }
+  // Right-aligned in 16 places.
   void hex16(std::uint64_t value) {
-    std::memset(room(16), ' ', 16);
-    size_ += 16 - hex_digits(value);
-    hex(value);
+    const unsigned digits = hex_digits(value);
+    const Vector16 text = spell_hex(value << (64 - (4 * digits)));
+    char* const to = append(16);
+    std::memset(to, ' ', 16);
+    std::memcpy(to + (16 - digits), &text, sizeof(text));
   }
   void hex0x(std::uint64_t value) {
     put("0x");
@@ -69,32 +104,56 @@ class TextBuffer {
   }
 
  private:
-  static constexpr std::size_t kLongestNumber = 20;
+  static_assert(std::endian::native == std::endian::little);
+  static constexpr std::uint64_t kOnes = 0x0101'0101'0101'0101;
 
   static unsigned hex_digits(std::uint64_t value) {
     return (static_cast<unsigned>(std::bit_width(value | 1U)) + 3) / 4;
   }
 
-  // The eight hex digits of a 32-bit number, all at once, in the order of memory.
-  static std::uint64_t spell(std::uint64_t value) {
-    static_assert(std::endian::native == std::endian::little);
-    constexpr std::uint64_t kOnes = 0x0101'0101'0101'0101;
-    value = ((value >> 16U) | (value << 32U)) & 0x0000'FFFF'0000'FFFF;
-    value = ((value >> 8U) | (value << 16U)) & 0x00FF'00FF'00FF'00FF;
-    value = ((value >> 4U) | (value << 8U)) & (0x0F * kOnes);
-    const std::uint64_t letters = ((value + (6 * kOnes)) >> 4U) & kOnes;
-    return value + ('0' * kOnes) + (letters * ('a' - '0' - 10));
+  static Vector16 spell_hex(std::uint64_t value) {
+    const auto bytes = std::bit_cast<Vector16>(std::array<std::uint64_t, 2>{__builtin_bswap64(value), 0});
+    const Vector16 digits = __builtin_shufflevector(bytes >> 4, bytes & 15, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20,
+                                                    5, 21, 6, 22, 7, 23);
+    return digits + '0' + (std::bit_cast<Vector16>(digits > 9) & ('a' - '0' - 10));
   }
 
-  char* room(std::size_t count) {
-    if (size_ + count >= bytes_.size()) [[unlikely]]
-      grow(count);
-    return bytes_.data() + size_;
+  // Eight decimal digits in the order of memory. Each step halves every group, dividing by multiplying.
+  static std::uint64_t digits_of(std::uint64_t value) {
+    const std::uint64_t fours = (value / 10000) | ((value % 10000) << 32U);
+    const std::uint64_t hundreds = ((fours * 10486) >> 20U) & 0x7F'0000'007F;
+    const std::uint64_t twos = hundreds | ((fours - (100 * hundreds)) << 16U);
+    const std::uint64_t tens = ((twos * 103) >> 10U) & 0x000F'000F'000F'000F;
+    return tens | ((twos - (10 * tens)) << 8U);
   }
-  [[gnu::noinline]] void grow(std::size_t count) { bytes_.resize((2 * (size_ + count)) + 1); }
+
+  template <class Number>
+  [[gnu::noinline]] void long_decimal(Number value, std::size_t width, char filler) {
+    std::array<char, 20> text{};
+    const auto length =
+        static_cast<std::size_t>(std::to_chars(text.begin(), text.end(), value).ptr - text.data());
+    if (length < width) std::memset(append(width - length), filler, width - length);
+    std::memcpy(append(length), text.data(), text.size());
+  }
+
+  // The caller may write a whole block more than `count`.
+  char* append(std::size_t count) {
+    if (static_cast<std::size_t>(limit_ - end_) < count) [[unlikely]] {
+      grow(count);
+    }
+    end_ += count;
+    return end_ - count;
+  }
+  [[gnu::noinline]] void grow(std::size_t count) {
+    const std::size_t used = size();
+    bytes_.resize((2 * (used + count)) + PaddedText::kBlock);
+    end_ = bytes_.data() + used;
+    limit_ = bytes_.data() + bytes_.size() - PaddedText::kBlock;
+  }
 
   std::vector<char> bytes_;
-  std::size_t size_ = 0;
+  char* end_ = nullptr;
+  char* limit_ = nullptr;
 };
 
 }  // namespace tracepipe

@@ -34,7 +34,14 @@ class TextWriter final : public LineWriter {
  private:
   struct Layout {
     std::uint64_t fields = 0;
-    std::vector<Field> labelled;
+    std::vector<std::pair<Field, PaddedText>> labelled;
+  };
+
+  struct KnownOrigin {
+    Origin origin;
+    std::uint64_t fields = 0;
+    bool chain = false;
+    PaddedText text;
   };
 
   void start(const Itrace& view) override {
@@ -47,14 +54,15 @@ class TextWriter final : public LineWriter {
       }
       for (const Field field : fields) {
         layouts_[kind].fields |= bit(field);
-        if (!has_own_place(field)) layouts_[kind].labelled.push_back(field);
+        if (!has_own_place(field))
+          layouts_[kind].labelled.emplace_back(field, " " + std::string(name_of(field)) + "=");
       }
     }
   }
 
   [[nodiscard]] bool shows(Field field) const { return (fields_ & bit(field)) != 0; }
 
-  void write(const SampleRow& row) override {
+  [[gnu::flatten]] void write(const SampleRow& row) override {
     const Layout& layout = layouts_[raw(row.kind)];
     fields_ = layout.fields;
     const bool chain = shows(Field::callchain) && !row.callchain.empty();
@@ -64,7 +72,7 @@ class TextWriter final : public LineWriter {
     } else {
       const std::size_t start = out.size();
       put_header(row, chain);
-      prefix_ = out.from(start);
+      if (is_branch || row.kind == RowKind::instruction) prefix_.assign(out.from(start));
       prefix_has_chain_ = chain;
     }
     if (shows(Field::flags)) put_flags(row);
@@ -83,11 +91,20 @@ class TextWriter final : public LineWriter {
     }
   }
 
-  void put_header(const SampleRow& row, bool chain) {
+  // Its name, ids and CPU. Rows of many CPUs take turns, so each CPU's last is remembered.
+  void put_origin(const SampleRow& row, bool chain) {
     const Origin& origin = *row.origin;
+    KnownOrigin& known = origins_[static_cast<std::uint32_t>(raw(origin.cpu)) % origins_.size()];
+    if (known.fields == fields_ && known.chain == chain && known.origin == origin) return out.put(known.text);
+    spell_origin(row, chain, known);
+  }
+
+  [[gnu::noinline]] void spell_origin(const SampleRow& row, bool chain, KnownOrigin& known) {
+    const Origin& origin = *row.origin;
+    const std::size_t start = out.size();
     if (shows(Field::comm)) {
       const std::string unnamed = origin.comm.empty() ? ":" + std::to_string(raw(origin.tid)) : "";
-      const std::string_view comm = unnamed.empty() ? cells.comm_of(row) : unnamed;
+      const std::string_view comm = unnamed.empty() ? cells.comm_of(row).view() : unnamed;
       if (!chain) out.pad(comm.size(), 16);
       out.put(comm);
       out.put(' ');
@@ -98,11 +115,19 @@ class TextWriter final : public LineWriter {
       out.decimal(raw(origin.cpu), 3, '0');
       out.put("] ");
     }
+    known.origin = origin;
+    known.fields = fields_;
+    known.chain = chain;
+    known.text.assign(out.from(start));
+  }
+
+  void put_header(const SampleRow& row, bool chain) {
+    put_origin(row, chain);
     if (shows(Field::tod) && cells.put(Field::tod, row)) out.put(' ');
     if ((shows(Field::time) || shows(Field::ns)) && row.time != kNoTime) put_time(row.time.count());
     if (shows(Field::period)) {
       if (row.kind == RowKind::gap) {
-        out.fill(' ', 10);
+        out.pad(0, 10);
       } else {
         out.decimal(row.period, 10);
       }
@@ -110,9 +135,9 @@ class TextWriter final : public LineWriter {
     }
     if (shows(Field::event)) {
       // perf aligns to the longest name of all, which a stream reveals only bit by bit.
-      const std::string_view event = cells.event_of(row);
-      event_width_ = std::max(event_width_, event.size());
-      out.pad(event.size(), event_width_);
+      const PaddedText& event = cells.event_of(row);
+      event_width_ = std::max(event_width_, event.view().size());
+      out.pad(event.view().size(), event_width_);
       out.put(event);
       out.put(": ");
     }
@@ -143,10 +168,10 @@ class TextWriter final : public LineWriter {
   }
 
   void put_flags(const SampleRow& row) {
-    const std::string_view names = cells.flag_names_of(row);
+    const PaddedText& names = cells.flag_names_of(row);
     out.put("  ");
     out.put(names);
-    out.pad(names.size(), 21);
+    out.pad(names.view().size(), 21);
     out.put(' ');
   }
 
@@ -170,10 +195,10 @@ class TextWriter final : public LineWriter {
 
   void put_names(Spot spot) {
     if (!shows(Field::sym) && !shows(Field::dso)) return;
-    const NameCache::Names& names = cells.names().at(spot);
+    const NameCache::Names names = cells.names().at(spot);
     if (shows(Field::sym)) {
       out.put(' ');
-      out.put(names.symbol.empty() ? "[unknown]" : names.symbol);
+      out.put(names.symbol.empty() ? unknown_ : names.symbol);
       if (shows(Field::symoff) && !names.symbol.empty()) {
         out.put('+');
         out.hex0x(names.symbol_offset);
@@ -181,29 +206,31 @@ class TextWriter final : public LineWriter {
     }
     if (shows(Field::dso)) {
       out.put(" (");
-      out.put(names.binary.empty() ? "[unknown]" : names.binary);
+      out.put(names.binary.empty() ? unknown_ : names.binary);
       out.put(')');
     }
   }
 
-  void put_extras(const SampleRow& row, const Layout& layout) {
+  void put_branch_stacks(const SampleRow& row) {
     for (const Field stack : {Field::brstack, Field::brstacksym}) {
-      if (!shows(stack) || row.branches.empty()) continue;
+      if (!shows(stack)) continue;
       out.put(' ');
       cells.put(stack, row);
     }
+  }
+
+  void put_extras(const SampleRow& row, const Layout& layout) {
+    if (!row.branches.empty()) put_branch_stacks(row);
     if (shows(Field::phys_addr) && row.kind != RowKind::gap) out.hex16(row.physical_address().value_or(0));
-    for (const Field field : layout.labelled) {
+    for (const auto& [field, label] : layout.labelled) {
       const std::size_t start = out.size();
-      out.put(' ');
-      out.put(name_of(field));
-      out.put('=');
+      out.put(label);
       if (!cells.put(field, row)) out.cut_to(start);
     }
     if (row.late && shows(Field::late)) out.put(" late");
   }
 
-  void put_chain(std::span<const Spot> frames) {
+  [[gnu::noinline]] void put_chain(std::span<const Spot> frames) {
     for (const Spot& frame : frames) {
       out.put('\t');
       out.hex16(frame.address);
@@ -215,7 +242,7 @@ class TextWriter final : public LineWriter {
   }
 
   void put_line(Spot spot) {
-    const std::string_view line = cells.names().line_at(spot);
+    const PaddedText& line = cells.names().line_at(spot);
     if (line.empty()) return;
     out.put("  ");
     out.put(line);
@@ -226,7 +253,9 @@ class TextWriter final : public LineWriter {
   std::array<Layout, raw(RowKind::gap) + 1> layouts_;
   std::uint64_t fields_ = 0;  // Of the row that is being written.
   std::size_t event_width_ = 0;
-  std::string prefix_;
+  PaddedText unknown_{"[unknown]"};
+  std::array<KnownOrigin, 512> origins_;
+  PaddedText prefix_;  // Of the last row of flow: only those repeat.
   bool prefix_has_chain_ = false;
 };
 
