@@ -33,19 +33,6 @@ std::size_t Batch::memory() const {
   return total;
 }
 
-void Batch::add_span(const Span& span) {
-  if (span.begin == span.end) return;
-  if (!spans.empty()) {
-    Span& last = spans.back();
-    if (last.kind == span.kind && last.end == span.begin && last.lane == span.lane &&
-        last.late == span.late && last.provisional == span.provisional) {
-      last.end = span.end;
-      return;
-    }
-  }
-  spans.push_back(span);
-}
-
 void Batch::list_spans(std::vector<BatchSpan>& list) const {
   list.resize(spans.size());
   for (std::size_t index = 0; index < spans.size(); ++index) list[index] = {this, spans[index]};

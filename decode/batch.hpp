@@ -118,7 +118,18 @@ struct Batch {
   [[nodiscard]] std::size_t memory() const;
 
   // Adds a span, or extends the last one if it goes on from that.
-  void add_span(const Span& span);
+  void add_span(Span span) {
+    if (span.begin == span.end) return;
+    if (!spans.empty()) {
+      Span& last = spans.back();
+      if (last.kind == span.kind && last.end == span.begin && last.lane == span.lane &&
+          last.late == span.late && last.provisional == span.provisional) {
+        last.end = span.end;
+        return;
+      }
+    }
+    spans.push_back(span);
+  }
   // Replaces what `list` holds with all spans.
   void list_spans(std::vector<BatchSpan>& list) const;
 };

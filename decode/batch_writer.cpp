@@ -3,6 +3,16 @@
 #include <algorithm>
 
 namespace tracepipe {
+namespace {
+
+// A map keeps its room for the next batch, unless only some earlier one needed that much.
+template <class Map>
+void clear(Map& map) {
+  if (map.bucket_count() > 8 * (map.size() + 8)) map = Map();
+  map.clear();
+}
+
+}  // namespace
 
 OriginIndex BatchWriter::index_of(const Origin& origin) {
   const std::uint64_t key =
@@ -46,8 +56,8 @@ void BatchWriter::add(KeptTrace kept) {
 }
 
 std::unique_ptr<Batch> BatchWriter::take() {
-  origins_.clear();
-  mappings_.clear();
+  clear(origins_);
+  clear(mappings_);
   return std::exchange(batch_, std::make_unique<Batch>());
 }
 

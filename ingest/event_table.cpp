@@ -112,6 +112,7 @@ bool EventTable::add_attr(Bytes body) {
                      .has_trailer = flag(18),
                      .own_clock = flag(25),
                      .records_switches = flag(26)});
+  only_one_ = events_.size() == 1;
   events_.back().trailer = trailer_of(events_.back());
   for (ByteCursor ids(body.subspan(size)); ids.rest().size() >= 8;) add_id(ids.u64(), events_.size() - 1);
   return true;
@@ -160,12 +161,12 @@ const EventTarget* EventTable::target_of(std::uint64_t id) const {
 }
 
 // All events put their id in the same place, so the first one's layout finds it.
-const EventAttr* EventTable::event_of(const Record& record) const {
+[[gnu::always_inline]] inline const EventAttr* EventTable::event_of(const Record& record) const {
   using enum SampleBit;
   const EventAttr& first = events_.front();
   const bool is_sample = record.type == RecordType::sample;
   const bool has_id = is_sample ? first.has(identifier) || first.has(id) : first.trailer.id != 0;
-  if (!has_id || &first == &events_.back()) return &first;
+  if (!has_id || only_one_) return &first;
 
   const Bytes body = record.body;
   std::size_t place = body.size() - first.trailer.id;

@@ -105,6 +105,7 @@ class EventTable {
   [[nodiscard]] const EventAttr* event_of(const Record& record) const;
 
   std::deque<EventAttr> events_;
+  bool only_one_ = false;
   IdMap<std::uint64_t, EventAttr*> event_of_id_;
   IdMap<std::uint64_t, EventTarget> targets_;
   std::set<Cpu> cpus_;

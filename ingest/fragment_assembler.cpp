@@ -58,10 +58,10 @@ FragmentAssembler::Ring& FragmentAssembler::ring_at(RingId id) {
   return *recent;
 }
 
-FragmentAssembler::Ring& FragmentAssembler::ring_of(const Notice& notice) {
-  if (notice.ring) return ring_at(*notice.ring);
+FragmentAssembler::Ring& FragmentAssembler::ring_of(Notice& notice) {
+  if (notice.ring != nullptr) return *notice.ring;
   if (const EventTarget* target = info_->events.target_of(notice.id))
-    return ring_at({target->cpu, target->tid});
+    return *(notice.ring = &ring_at({target->cpu, target->tid}));
   return ring_at({per_thread_.value_or(!notice.timed) ? kNoCpu : notice.cpu, notice.tid});
 }
 
@@ -153,7 +153,8 @@ void FragmentAssembler::start_payload(Bytes body, std::uint64_t size, Time now) 
                         .to = offset + size,
                         .flags = raw(AuxFlag::overwrite),
                         .round = round_,
-                        .ring = ring.id});
+                        .is_snapshot = true,
+                        .ring = &ring});
   } else if (!snapshots_ && offset + kMostPadding < ring.bytes.end()) {
     // The ring starts over, so what it holds belongs to other offsets.
     release(now, Release::quiet);
@@ -177,7 +178,7 @@ void FragmentAssembler::start_payload(Bytes body, std::uint64_t size, Time now) 
   if (size == 0) end_payload();
 }
 
-void FragmentAssembler::add_payload(const SharedBytes& part) {
+void FragmentAssembler::add_payload(SharedBytes part) {
   if (receiving_ == nullptr) return;
   Ring& ring = *receiving_;
   counters_->trace_bytes += part.size();
@@ -185,8 +186,10 @@ void FragmentAssembler::add_payload(const SharedBytes& part) {
       std::min<std::uint64_t>(part.size(), ring.passed - std::min(ring.passed, payload_at_));
   counters_->skipped_bytes += repeated;
   held_bytes_ += part.size() - repeated;
-  ring.bytes.append(payload_at_ + repeated, part.slice(repeated));
+  const std::uint64_t offset = payload_at_ + repeated;
   payload_at_ += part.size();
+  part.bytes = part.bytes.subspan(repeated);
+  ring.bytes.append(offset, std::move(part));
   if (payload_at_ >= payload_end_) receiving_ = nullptr;
   if (streaming_) emit(ring, Fragment(streaming_->fragment), streaming_->until);
 }
@@ -227,7 +230,7 @@ void FragmentAssembler::release(Time horizon, Release why) {
   std::sort(order_.begin(), order_.end());
   kept_.clear();
   for (const auto& [stamp, index] : order_) {
-    const Notice& notice = pending_[index];
+    Notice& notice = pending_[index];
     Ring& ring = ring_of(notice);
     if (!streaming_ && stamp <= horizon && !must_wait(notice, ring, why)) {
       pass_on(ring, notice);
@@ -270,7 +273,7 @@ Fragment FragmentAssembler::fragment_for(const Ring& ring, const Notice& notice)
                     .timed = notice.timed,
                     .offset = notice.from,
                     .flags = notice.flags};
-  if (notice.ring) fragment.begin = Time{0};  // A snapshot of SPE reaches back over many commits.
+  if (notice.is_snapshot) fragment.begin = Time{0};  // A snapshot of SPE reaches back over many commits.
   if (ring.id.cpu == kNoCpu || (ring.follows_tasks && !snapshots_)) {
     const bool start_holds = ring.last_start.is_start && (!lost_round_ || lost_at_ < ring.last_start.stamp);
     const Notice& witness = start_holds && !snapshots_ ? ring.last_start : notice;
@@ -302,7 +305,9 @@ void FragmentAssembler::pass_on(Ring& ring, const Notice& notice) {
       // Frames are aligned to the fragment, and a snapshot can start inside one.
       const bool framed = info_->units.kind() == TraceKind::etm && !fragment.has(AuxFlag::raw);
       const std::uint64_t odd = framed ? (notice.to - first) % kFrameSize : 0;
-      for (const SharedBytes& part : take(ring, first + odd)) counters_->skipped_bytes += part.size();
+      SharedParts skipped;
+      take(ring, first + odd, skipped);
+      for (const SharedBytes& part : skipped) counters_->skipped_bytes += part.size();
     } else {
       fragment.missing = first - notice.from;
     }
@@ -326,19 +331,18 @@ void FragmentAssembler::pass_on_unannounced(Ring& ring, std::uint64_t until, Tim
   }
 }
 
-SharedParts FragmentAssembler::take(Ring& ring, std::uint64_t until) {
-  if (ring.bytes.empty() || ring.bytes.first_offset() >= until) return {};
+void FragmentAssembler::take(Ring& ring, std::uint64_t until, SharedParts& parts) {
+  if (ring.bytes.empty() || ring.bytes.first_offset() >= until) return;
   ring.passed = ring.bytes.first_offset();
-  SharedParts parts = ring.bytes.take_before(until);
+  ring.bytes.take_before(until, parts);
   for (const SharedBytes& part : parts) {
     ring.passed += part.size();
     held_bytes_ -= part.size();
   }
-  return parts;
 }
 
 void FragmentAssembler::emit(Ring& ring, Fragment&& fragment, std::uint64_t until) {
-  fragment.bytes = take(ring, until);
+  take(ring, until, fragment.bytes);
   const std::uint64_t reached = ring.passed;
   fragment.last_part = &ring != receiving_ || reached >= until || reached != payload_at_;
   streaming_.reset();

@@ -44,7 +44,7 @@ class FragmentAssembler {
   void add_record(const KernelRecord& record);
   // Takes the body of an AUXTRACE record, and the size of its payload; `now` is the newest stamp.
   void start_payload(Bytes body, std::uint64_t size, Time now);
-  void add_payload(const SharedBytes& part);
+  void add_payload(SharedBytes part);
   // For a payload whose true size was not known at its start.
   void end_payload();
 
@@ -56,6 +56,8 @@ class FragmentAssembler {
   [[nodiscard]] const std::set<Cpu>& started_cpus() const { return started_cpus_; }
 
  private:
+  struct Ring;
+
   // An AUX record, or an ITRACE_START.
   struct Notice {
     bool is_start = false;
@@ -69,7 +71,8 @@ class FragmentAssembler {
     std::uint64_t to = 0;
     std::uint64_t flags = 0;
     std::uint64_t round = 0;
-    std::optional<RingId> ring;  // Only where no record had to say it.
+    bool is_snapshot = false;  // Of SPE, which no record announces.
+    Ring* ring = nullptr;      // Once it is known for sure.
   };
 
   struct Ring {
@@ -93,7 +96,7 @@ class FragmentAssembler {
   };
 
   Ring& ring_at(RingId id);
-  Ring& ring_of(const Notice& notice);
+  Ring& ring_of(Notice& notice);
   void add_snapshot_notice(Notice notice);
   [[nodiscard]] bool must_wait(const Notice& notice, const Ring& ring, Release why) const;
   [[nodiscard]] bool lacks_trace_ids(const Notice& notice) const;
@@ -102,7 +105,7 @@ class FragmentAssembler {
   void pass_on_unannounced(Ring& ring, std::uint64_t until, Time end, bool record_lost);
   void release_unannounced(Release why);
   void emit(Ring& ring, Fragment&& fragment, std::uint64_t until);
-  SharedParts take(Ring& ring, std::uint64_t until);
+  void take(Ring& ring, std::uint64_t until, SharedParts& parts);
 
   const StreamInfo* info_;
   Counters* counters_;

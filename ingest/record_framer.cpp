@@ -200,11 +200,22 @@ bool RecordFramer::read_text(Bytes& input) {
   return false;
 }
 
+// Small payloads share a buffer, as one from the heap would cost as much as decoding it.
+std::shared_ptr<std::uint8_t[]> RecordFramer::allocate(std::size_t size) {
+  constexpr std::size_t kSlabSize = 32768;
+  if (size > kSlabSize / 8) return std::make_shared_for_overwrite<std::uint8_t[]>(size);
+  if (size > slab_left_) {
+    slab_ = std::make_shared_for_overwrite<std::uint8_t[]>(kSlabSize);
+    slab_left_ = kSlabSize;
+  }
+  return {slab_, slab_.get() + (kSlabSize - std::exchange(slab_left_, slab_left_ - size))};
+}
+
 std::span<std::uint8_t> RecordFramer::payload_space() {
   if (state_ != State::payload) return {};
   if (!part_) {
     part_capacity_ = std::min<std::uint64_t>(remaining_, part_size_);
-    part_ = std::make_shared_for_overwrite<std::uint8_t[]>(part_capacity_);
+    part_ = allocate(part_capacity_);
   }
   return {part_.get() + part_filled_, part_capacity_ - part_filled_};
 }

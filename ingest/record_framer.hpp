@@ -50,6 +50,7 @@ class RecordFramer {
   void consume(Bytes& input, std::size_t count);
 
   void expect_trailing_bytes(const Record& record);
+  [[nodiscard]] std::shared_ptr<std::uint8_t[]> allocate(std::size_t size);
   void pass_on_part();
   [[nodiscard]] Error damaged(const std::string& what) const;
 
@@ -64,6 +65,8 @@ class RecordFramer {
   std::shared_ptr<std::uint8_t[]> part_;
   std::size_t part_capacity_ = 0;
   std::size_t part_filled_ = 0;
+  std::shared_ptr<std::uint8_t[]> slab_;
+  std::size_t slab_left_ = 0;
 
   std::optional<FileHeader> file_;
   std::optional<std::uint64_t> records_end_;

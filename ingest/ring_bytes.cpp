@@ -24,19 +24,21 @@ std::uint64_t RingBytes::cut_back_to(std::uint64_t offset) {
   return forgotten;
 }
 
-SharedParts RingBytes::take_before(std::uint64_t offset) {
-  SharedParts taken;
-  if (chunks_.empty()) return taken;
+void RingBytes::take_before(std::uint64_t offset, SharedParts& taken) {
+  if (chunks_.empty()) return;
   for (std::uint64_t next = first_offset(); !chunks_.empty() && first_offset() == next && next < offset;) {
     Chunk& first = chunks_.front();
     const std::uint64_t count = std::min<std::uint64_t>(first.data.size(), offset - next);
-    taken.push_back(first.data.slice(0, count));
     next += count;
-    first.offset = next;
-    first.data.bytes = first.data.bytes.subspan(count);
-    if (first.data.size() == 0) chunks_.pop_front();
+    if (count == first.data.size()) {
+      taken.push_back(std::move(first.data));
+      chunks_.pop_front();
+    } else {
+      taken.push_back(first.data.slice(0, count));
+      first.offset = next;
+      first.data.bytes = first.data.bytes.subspan(count);
+    }
   }
-  return taken;
 }
 
 }  // namespace tracepipe

@@ -15,8 +15,8 @@ class RingBytes {
   // Forgets the bytes from `offset` on, and says how many they were.
   std::uint64_t cut_back_to(std::uint64_t offset);
 
-  // Removes and returns what is held below `offset`, up to the first hole.
-  [[nodiscard]] SharedParts take_before(std::uint64_t offset);
+  // Moves to `taken` what is held below `offset`, up to the first hole.
+  void take_before(std::uint64_t offset, SharedParts& taken);
 
   [[nodiscard]] bool empty() const { return chunks_.empty(); }
   // Only if not empty():

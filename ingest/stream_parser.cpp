@@ -125,14 +125,14 @@ void StreamParser::start_payload(const Record& record) {
 
 void StreamParser::on_payload(SharedBytes part) {
   Stream& stream = *stream_;
-  const auto add = [&](const SharedBytes& bytes) {
-    stream.assembler.add_payload(bytes);
+  const auto add = [&](SharedBytes bytes) {
+    stream.assembler.add_payload(std::move(bytes));
     keep_to_budget();
   };
   if (!stream.decodes_trace()) {
     counters_->other_aux_bytes += part.size();
   } else if (stream.compressed_payload_left == 0) {
-    add(part);
+    add(std::move(part));
   } else {
     stream.payload_decompressor->feed(part.bytes, [&](Bytes plain) {
       const auto copy = std::make_shared<std::vector<std::uint8_t>>(plain.begin(), plain.end());
@@ -163,7 +163,7 @@ void StreamParser::decompress(const Record& record) {
 }
 
 // Bytes that still wait for their AUX record go last, since decoding them without it costs the most.
-void StreamParser::keep_to_budget() {
+inline void StreamParser::keep_to_budget() {
   if (held_bytes() <= budget_) return;
   release(kEndOfTime, Release::paused);
   if (held_bytes() > budget_ / 4 * 3) release(kEndOfTime, Release::memory_short);

@@ -12,9 +12,12 @@ Time time_at(const std::byte* field) { return *reinterpret_cast<const Time*>(fie
 
 }  // namespace
 
-ReorderWindow::Key ReorderWindow::Head::key() const {
-  const Time claimed = time_at(time);
+ReorderWindow::Key ReorderWindow::Head::key_at(Time claimed) const {
   return (Key{(claimed <= ceiling ? claimed : kNoTime).count()} << 64U) | rank;
+}
+
+void ReorderWindow::Head::look_ahead() {
+  after_next = time_at(index + 1 < first.span.end ? time + item_size : time);
 }
 
 void ReorderWindow::add(std::unique_ptr<Batch> batch, std::size_t memory, Time ceiling) {
@@ -66,7 +69,8 @@ ReorderWindow::Key ReorderWindow::start_entry(std::uint32_t place) {
     head.time = reinterpret_cast<const std::byte*>(&items[span.begin].time);
     head.item_size = sizeof(items.front());
   });
-  return head.key();
+  head.look_ahead();
+  return head.key_at(time_at(head.time));
 }
 
 [[gnu::noinline]] ReorderWindow::Key ReorderWindow::finish_entry(std::uint32_t place) {
@@ -93,11 +97,16 @@ ReorderWindow::Key ReorderWindow::start_entry(std::uint32_t place) {
     const std::uint32_t end = std::min(head.first.span.end, stretch.begin + kLongestStretch);
     const std::byte* next = head.time + head.item_size;
     std::uint32_t index = head.index;
-    for (; index != end && time_at(next) <= until && belongs(time_at(next)); ++index) next += head.item_size;
+    for (; index != end && time_at(next) <= until && belongs(time_at(next)); ++index) {
+      __builtin_prefetch(next + (32 * sizeof(SpeSample)));
+      __builtin_prefetch(next + (32 * sizeof(SpeSample)) + (sizeof(SpeSample) / 2));
+      next += head.item_size;
+    }
     head.index = stretch.end = index;
     head.time = next - head.item_size;
+    if (index != head.first.span.end) head.after_next = time_at(next);
   };
-  const Time first = time_in(head.key());
+  const Time first = time_in(head.key_at(time_at(head.time)));
   Time released = std::max(released_, first);
   stretch.late = first < released && first != kNoTime;
   if (stretch.late) {
@@ -143,9 +152,11 @@ void ReorderWindow::release_while(Time until, std::size_t least_memory) {
     if (head.index != head.first.span.end) [[likely]] {
       head.time += head.item_size;
       // The hardware cannot prefetch for hundreds of lanes that take turns.
-      __builtin_prefetch(head.time + (2 * sizeof(SpeSample)));
-      __builtin_prefetch(head.time + (2 * sizeof(SpeSample)) + (sizeof(SpeSample) / 2));
-      first = order_.set(place, head.key());
+      __builtin_prefetch(head.time + (3 * sizeof(SpeSample)));
+      __builtin_prefetch(head.time + (3 * sizeof(SpeSample)) + (sizeof(SpeSample) / 2));
+      const Key key = head.key_at(head.after_next);
+      head.look_ahead();
+      first = order_.set(place, key);
     } else {
       first = order_.set(place, finish_entry(place));
       if (memory_ < least_memory) break;

@@ -72,10 +72,12 @@ class ReorderWindow {
     std::uint32_t index = 0;          // which is this one.
     std::uint16_t item_size = 0;
     bool has_samples = false;
+    Time after_next{};  // Loaded a turn ahead, since with many lanes that misses the cache.
     Time ceiling{};
     std::uint64_t rank = 0;  // The lower half of its keys.
 
-    [[nodiscard]] Key key() const;
+    [[nodiscard]] Key key_at(Time claimed) const;
+    void look_ahead();
   };
 
   [[nodiscard]] static Time time_in(Key key) { return Time{static_cast<std::uint64_t>(key >> 64U)}; }

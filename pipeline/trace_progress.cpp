@@ -4,17 +4,6 @@
 
 namespace tracepipe {
 
-void TraceProgress::passed(Cpu cpu, Time time) {
-  if (time == kEndOfTime) return;
-  Time& passed = passed_[cpu];
-  passed = std::max(passed, time);
-}
-
-Time TraceProgress::of(Cpu cpu) const {
-  const auto found = passed_.find(cpu);
-  return found != passed_.end() ? found->second : kNoTime;
-}
-
 // A task that is followed may only ever run on a few of the recorded CPUs. Tracing cannot start on
 // another without an ITRACE_START record, so once the recording has settled, the others hold nothing up.
 const std::set<Cpu>& TraceProgress::expected_cpus(const StreamProgress& stream) const {

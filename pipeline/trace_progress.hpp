@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ingest/hash.hpp"
+#include "ingest/per_cpu.hpp"
 #include "ingest/stream_parser.hpp"
 
 namespace tracepipe {
@@ -10,8 +10,13 @@ class TraceProgress {
  public:
   explicit TraceProgress(const StreamInfo& info) : info_(&info) {}
 
-  void passed(Cpu cpu, Time time);
-  [[nodiscard]] Time of(Cpu cpu) const;
+  void passed(Cpu cpu, Time time) {
+    if (time != kEndOfTime) passed_[cpu] = std::max(of(cpu), time);
+  }
+  [[nodiscard]] Time of(Cpu cpu) const {
+    const Time* passed = passed_.find(cpu);
+    return passed != nullptr ? *passed : kNoTime;
+  }
 
   // The time that every CPU has passed from which trace is to be expected.
   [[nodiscard]] Time passed_by_all(const StreamProgress& stream) const;
@@ -21,7 +26,7 @@ class TraceProgress {
   [[nodiscard]] const std::set<Cpu>& expected_cpus(const StreamProgress& stream) const;
 
   const StreamInfo* info_;
-  IdMap<Cpu, Time> passed_;
+  PerCpu<Time> passed_;
 };
 
 }  // namespace tracepipe

@@ -1,5 +1,7 @@
 #include "decode/process/side_band.hpp"
 
+#include <utility>
+
 #include "decode/pmu/sample_decoder.hpp"
 #include "ingest/byte_cursor.hpp"
 
@@ -25,7 +27,7 @@ void SideBand::apply(const KernelRecord& record, BatchWriter& out) {
   bool well_formed = true;
   switch (record.record.type) {
     case RecordType::sample:
-      history_.mention(record.stamp, record.pid, record.tid);
+      mention(record, record.pid, record.tid);
       well_formed = decode_sample(record, history_, out);
       break;
     case RecordType::mmap:
@@ -34,10 +36,12 @@ void SideBand::apply(const KernelRecord& record, BatchWriter& out) {
       break;
     case RecordType::comm:
       well_formed = apply_comm(record, out);
+      ++threads_changed_;
       break;
     case RecordType::fork:
     case RecordType::exit:
       well_formed = apply_fork_or_exit(record, out);
+      ++threads_changed_;
       break;
     case RecordType::itrace_start:
     case RecordType::task_switch:
@@ -48,13 +52,13 @@ void SideBand::apply(const KernelRecord& record, BatchWriter& out) {
       well_formed = apply_lost(record, out);
       break;
     case RecordType::aux:
-      history_.mention(record.stamp, record.pid, record.tid);
+      mention(record, record.pid, record.tid);
       break;
     default:
       break;
   }
   if (!well_formed) ++counters_->malformed_records;
-  last_heard_[record.cpu] = record.stamp;
+  cpus_[record.cpu].last_heard = record.stamp;
 }
 
 bool SideBand::apply_mapping(const KernelRecord& record, BatchWriter& out) {
@@ -131,14 +135,13 @@ bool SideBand::apply_switch(const KernelRecord& record, BatchWriter& out) {
     next.tid = cursor.read<Tid>();
     if (!cursor.ok()) return false;
   }
-  history_.mention(record.stamp, next.pid, next.tid);
+  mention(record, next.pid, next.tid);
   // A plain switch-out does not say who comes next, and nothing is traced until a switch-in does.
   if (record.cpu != kNoCpu && !(type == RecordType::task_switch && leaves))
     switches_.add(record.cpu, next, type == RecordType::itrace_start);
   if (type != RecordType::itrace_start) {
     seen_switch_ = true;
-    const auto kind = leaves ? TaskEvent::Kind::switch_out : TaskEvent::Kind::switch_in;
-    add_event(record, record.pid, record.tid, {.kind = kind}, out);
+    add_switch_event(record, leaves ? TaskEvent::Kind::switch_out : TaskEvent::Kind::switch_in, out);
   }
   return true;
 }
@@ -155,18 +158,39 @@ bool SideBand::apply_lost(const KernelRecord& record, BatchWriter& out) {
                    .amount = count});
   // Switches may be among the lost. The report itself names the thread that was running by then.
   if (record.cpu != kNoCpu && seen_switch_) {
-    switches_.add(record.cpu, {.time = last_heard_[record.cpu] + Time{1}});
+    switches_.add(record.cpu, {.time = cpus_[record.cpu].last_heard + Time{1}});
     switches_.add(record.cpu, {record.stamp, record.pid, record.tid});
   }
   return true;
 }
 
-void SideBand::add_event(const KernelRecord& record, Pid pid, Tid tid, TaskEvent event, BatchWriter& out) {
+void SideBand::mention(const KernelRecord& record, Pid pid, Tid tid) {
+  CpuState& cpu = cpus_[record.cpu];
+  if (is_current(cpu, pid, tid)) return;
+  history_.mention(record.stamp, pid, tid);
+  cpu = {.last_heard = cpu.last_heard, .pid = pid, .tid = tid, .as_of = threads_changed_};
+}
+
+OriginIndex SideBand::origin_of(const KernelRecord& record, Pid pid, Tid tid, BatchWriter& out) {
   const ThreadLife* life = history_.thread_at(tid, record.stamp);
-  event.time = record.time;
-  event.origin = out.index_of(
+  return out.index_of(
       Origin{.cpu = record.cpu, .pid = pid, .tid = tid, .comm = life != nullptr ? life->comm : ""});
+}
+
+void SideBand::add_event(const KernelRecord& record, Pid pid, Tid tid, TaskEvent event, BatchWriter& out) {
+  event.time = record.time;
+  event.origin = origin_of(record, pid, tid, out);
   out.add(event);
+}
+
+// A record from before the newest can belong under an earlier name, so only those in order use what is kept.
+void SideBand::add_switch_event(const KernelRecord& record, TaskEvent::Kind kind, BatchWriter& out) {
+  CpuState& cpu = cpus_[record.cpu];
+  if (record.stamp != now_ || !is_current(cpu, record.pid, record.tid))
+    return add_event(record, record.pid, record.tid, {.kind = kind}, out);
+  if (std::exchange(cpu.batch, out.batch().serial) != out.batch().serial)
+    cpu.origin = origin_of(record, record.pid, record.tid, out);
+  out.add(TaskEvent{.time = record.time, .origin = cpu.origin, .kind = kind});
 }
 
 void SideBand::trim(Time needed_from, std::size_t budget) {
@@ -181,6 +205,7 @@ void SideBand::trim(Time needed_from, std::size_t budget) {
     before = attempt + 1 == kMostHalvings ? now_ : before + ((now_ - before) / 2);
   }
   memory_after_trim_ = memory();
+  ++threads_changed_;
   binaries_->release_unused();
 }
 

@@ -30,6 +30,22 @@ class SideBand {
   [[nodiscard]] std::size_t memory() const { return history_.memory() + switches_.memory(); }
 
  private:
+  // A switch makes several records in a row about one thread, so what was looked up for it is kept.
+  struct CpuState {
+    Time last_heard{};
+    Pid pid = kNoPid;
+    Tid tid = kNoTid;
+    std::uint64_t as_of = 0;  // A value of threads_changed_.
+    std::uint64_t batch = 0;  // The serial of the one that has its origin.
+    OriginIndex origin{};
+  };
+
+  [[nodiscard]] bool is_current(const CpuState& cpu, Pid pid, Tid tid) const {
+    return cpu.tid == tid && cpu.pid == pid && cpu.as_of == threads_changed_;
+  }
+  void mention(const KernelRecord& record, Pid pid, Tid tid);
+  [[nodiscard]] OriginIndex origin_of(const KernelRecord& record, Pid pid, Tid tid, BatchWriter& out);
+
   // Each returns false if the record is malformed.
   bool apply_mapping(const KernelRecord& record, BatchWriter& out);
   bool apply_comm(const KernelRecord& record, BatchWriter& out);
@@ -38,13 +54,15 @@ class SideBand {
   bool apply_lost(const KernelRecord& record, BatchWriter& out);
 
   void add_event(const KernelRecord& record, Pid pid, Tid tid, TaskEvent event, BatchWriter& out);
+  void add_switch_event(const KernelRecord& record, TaskEvent::Kind kind, BatchWriter& out);
 
   const StreamInfo* info_;
   BinaryStore* binaries_;
   Counters* counters_;
   ProcessHistory history_;
   SwitchLog switches_;
-  IdMap<Cpu, Time> last_heard_;
+  PerCpu<CpuState> cpus_;
+  std::uint64_t threads_changed_ = 1;  // Counts the records that may have renamed a thread or removed one.
   bool seen_switch_ = false;
   Time now_{};
   std::size_t memory_after_trim_ = 0;

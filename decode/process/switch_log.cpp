@@ -37,22 +37,20 @@ void SwitchLog::add(Cpu cpu, const Switch& entry, bool starts_trace) {
   const auto later = first_after(entry.time, log.begin(), log.end());
   if (!starts_trace && later != log.begin() && (later - 1)->tid == entry.tid && (later - 1)->pid == entry.pid)
     return;
-  log.insert(later, entry);
+  later == log.end() ? log.push_back(entry) : void(log.insert(later, entry));
   ++entries_;
 }
 
 std::span<const Switch> SwitchLog::between(Cpu cpu, Time begin, Time end) const {
-  const auto found = cpus_.find(cpu);
-  if (found == cpus_.end()) return {};
-  const std::vector<Switch>& log = found->second;
+  if (cpus_.find(cpu) == nullptr) return {};
+  const std::vector<Switch>& log = *cpus_.find(cpu);
   const auto first = in_force_at(begin, log.begin(), log.end());
   return {first, first_after(end, first, log.end())};
 }
 
 void SwitchLog::forget_before(Time time) {
   entries_ = 0;
-  for (auto cpu = cpus_.begin(); cpu != cpus_.end(); ++cpu) {
-    std::vector<Switch>& log = cpu.value();
+  for (std::vector<Switch>& log : cpus_.all()) {
     if (const auto first = in_force_at(time, log.begin(), log.end()); first != log.begin()) {
       // What is forgotten must read as unknown, and not as the oldest thread that is left.
       *(first - 1) = Switch{};

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "decode/process/lifetimes.hpp"
-#include "ingest/hash.hpp"
+#include "ingest/per_cpu.hpp"
 
 namespace tracepipe {
 
@@ -36,7 +36,7 @@ class SwitchLog {
   [[nodiscard]] std::size_t memory() const { return entries_ * sizeof(Switch); }
 
  private:
-  IdMap<Cpu, std::vector<Switch>> cpus_;
+  PerCpu<std::vector<Switch>> cpus_;
   std::size_t entries_ = 0;
 };
 

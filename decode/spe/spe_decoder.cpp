@@ -23,6 +23,29 @@ void read_fields(const SpeLayout& layout, const std::uint8_t* __restrict record,
   sample.operation = static_cast<std::uint8_t>(layout.read(record, operation));
 }
 
+// Returns the levels of their contexts.
+[[gnu::noinline]] unsigned read_records(std::span<const SpeRecordReader::Found> records,
+                                        TimeConversion conversion, SpeSample* sample) {
+  constexpr std::size_t kPrefetchDistance = 64 * sizeof(SpeSample);
+  const std::uint64_t timed = conversion.usable() ? ~std::uint64_t{0} : 0;
+  unsigned contexts = 0;
+  for (const auto& [layout, record] : records) {
+    // The next block's place, which was last used by the core that runs the sinks.
+    __builtin_prefetch(reinterpret_cast<const char*>(sample) + kPrefetchDistance, 1);
+    __builtin_prefetch(reinterpret_cast<const char*>(sample) + kPrefetchDistance + (sizeof(SpeSample) / 2),
+                       1);
+    read_fields(*layout, record, *sample);
+    if (const std::uint64_t ticks = layout->read(record, SpeField::timestamp) & timed; ticks != 0) {
+      sample->time = conversion.to_time(ticks);
+    } else {
+      sample->fields &= static_cast<std::uint16_t>(~raw(SpeField::timestamp));
+    }
+    contexts |= layout->context_level;
+    ++sample;
+  }
+  return contexts;
+}
+
 // Gives the first sample its thread and mappings, and those after it that have the same answer.
 // Returns the next one.
 template <bool kLooksUp>
@@ -98,21 +121,12 @@ void SpeDecoder::decode(const SpePiece& piece, const ProcessHistory& history, Ba
   };
 
   unsigned contexts = 0;
-  // Copying this is much quicker than the string instruction that GCC uses to clear a new one.
   const SpeSample blank{.time = undated};
-  const TimeConversion conversion = piece.conversion;
   const std::size_t read = reader_.read(
       piece.data.bytes,
-      [&](const SpeLayout& layout, const std::uint8_t* record) {
-        SpeSample& sample = batch.spe.emplace_back(blank);
-        read_fields(layout, record, sample);
-        if (const std::uint64_t ticks = layout.read(record, SpeField::timestamp);
-            ticks != 0 && conversion.usable()) {
-          sample.time = conversion.to_time(ticks);
-        } else {
-          sample.fields &= static_cast<std::uint16_t>(~raw(SpeField::timestamp));
-        }
-        contexts |= layout.context_level;
+      [&](std::span<const SpeRecordReader::Found> records) {
+        batch.spe.insert(batch.spe.end(), records.size(), blank);
+        contexts |= read_records(records, piece.conversion, &batch.spe[batch.spe.size() - records.size()]);
       },
       [&](std::size_t skipped) { add_gap(GapCause::bad_packet, skipped); });
   list_samples();

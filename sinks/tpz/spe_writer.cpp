@@ -58,7 +58,7 @@ void SpeWriter::finish_frame() {
 
 void SpeWriter::make_keys() {
   constexpr unsigned kMovingFields = raw(SpeField::target) | raw(SpeField::previous_target);
-  relocations_.resize(std::size_t{1} << kRelocationBits);
+  relocations_.resize(kRelocations);
   Relocation* const relocations = relocations_.data();
   const std::uint16_t* const numbers = numbers_.data();
   const std::size_t last_slot = numbers_.size() - 1;
@@ -70,8 +70,10 @@ void SpeWriter::make_keys() {
         (std::uint64_t{record.source} << 32U) | (sample.fields & kMovingFields);
     const std::uint64_t mappings =
         raw(sample.pc_mapping) | (std::uint64_t{raw(sample.target_mapping)} << 32U);
+    // Not hashed: sources are numbered in turn, so those of hundreds of CPUs can all have room.
     Relocation& known =
-        relocations[((source_and_fields + (mappings << 12U)) * kGoldenRatio) >> (64 - kRelocationBits)];
+        relocations[((record.source * 13) + (raw(sample.pc_mapping) * 3) + (sample.fields & kMovingFields)) %
+                    kRelocations];
     if (known.source_and_fields != source_and_fields || known.mappings != mappings ||
         known.announcements != announcements_[record.track % announcements_.size()]) [[unlikely]] {
       known.source_and_fields = source_and_fields;

@@ -35,7 +35,7 @@ class SpeWriter {
  private:
   static constexpr std::size_t kBlockRecords = 128;
   static constexpr std::size_t kLeastSlots = 1024;
-  static constexpr unsigned kRelocationBits = 11;
+  static constexpr std::size_t kRelocations = 4096;
 
   struct alignas(64) Lookup {
     ShapeKey key;
