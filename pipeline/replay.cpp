@@ -6,6 +6,12 @@
 namespace tracepipe {
 namespace {
 
+// Stored SPE records of several CPUs take turns, a span each. Sinks that only count need not know.
+bool continues_records(const BatchSpan& first, const BatchSpan& next) {
+  return first.span.kind == ItemKind::spe && next.span.kind == ItemKind::spe && first.batch == next.batch &&
+         first.span.end == next.span.begin && first.span.late == next.span.late;
+}
+
 class ToOutputs final : public Sink {
  public:
   explicit ToOutputs(OutputSet& outputs) : outputs_(&outputs) {}
@@ -16,18 +22,24 @@ class ToOutputs final : public Sink {
     consume_each(std::array{BatchSpan{&batch, span}});
   }
   void consume_each(std::span<const BatchSpan> spans) override {
+    joined_.clear();
     for (const BatchSpan& each : spans) {
-      if (each.batch->serial <= newest_batch_) continue;
-      newest_batch_ = each.batch->serial;
-      outputs_->tally().add_mappings(*each.batch);
+      if (!joined_.empty() && continues_records(joined_.back(), each)) {
+        joined_.back().span.end = each.span.end;
+        continue;
+      }
+      joined_.push_back(each);
+      if (each.batch->serial > newest_batch_) outputs_->tally().add_mappings(*each.batch);
+      newest_batch_ = std::max(newest_batch_, each.batch->serial);
     }
-    outputs_->take_unordered(spans);
+    outputs_->take_unordered(joined_);
     outputs_->take_ordered(spans);
   }
 
  private:
   OutputSet* outputs_;
   std::uint64_t newest_batch_ = 0;
+  std::vector<BatchSpan> joined_;
 };
 
 // A stored stream can come through a pipe, and stall there.

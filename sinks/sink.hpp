@@ -31,7 +31,8 @@ class Sink {
  public:
   virtual ~Sink() = default;
 
-  // False if it can take items before the reorder window. Each CPU's trace is in order even then.
+  // False if it can take items before the reorder window. Each CPU's trace is in order even then,
+  // but a span of SPE records can hold those of several lanes.
   [[nodiscard]] virtual bool needs_time_order() const { return true; }
 
   // Called before any item, once the input is known to be a recording: the moment to create files.

@@ -1,5 +1,7 @@
 #include "sinks/tpz/chapter_reader.hpp"
 
+#include <utility>
+
 namespace tracepipe::tpz {
 namespace {
 
@@ -67,20 +69,17 @@ void ChapterReader::read_item(std::vector<Item>& items, std::uint32_t track_id, 
     items.pop_back();
     return;
   }
-  if (batch_.spans.empty() || track_id != last_track_) {
+  const auto end = static_cast<std::uint32_t>(items.size());
+  if (std::exchange(last_track_, track_id) != track_id) {
     const Track& track = tables_.track(track_id);
-    Span& span = batch_.spans.emplace_back();
-    span.kind = track.kind;
-    span.late = track.late;
-    span.provisional = track.provisional;
-    span.lane = track.lane;
-    span.begin = static_cast<std::uint32_t>(items.size() - 1);
-    last_track_ = track_id;
+    const Span span{track.kind, track.late, track.provisional, track.lane, end - 1, end};
+    batch_.spans.push_back(span);
+  } else {
+    batch_.spans.back().end = end;
   }
-  batch_.spans.back().end = static_cast<std::uint32_t>(items.size());
 }
 
-void ChapterReader::read_items(TimeRange wanted, Sink& sink) {
+[[gnu::flatten]] void ChapterReader::read_items(TimeRange wanted, Sink& sink) {
   ColumnReader& order = columns_[Column::order];
   for (std::size_t items = 0; !order.empty(); ++items) {
     require(items < kMostFrameItems, "it has too many items");
@@ -123,7 +122,7 @@ void ChapterReader::read_items(TimeRange wanted, Sink& sink) {
   hand_on(sink);
 }
 
-void ChapterReader::hand_on(Sink& sink) {
+[[gnu::noinline]] void ChapterReader::hand_on(Sink& sink) {
   batch_.list_spans(spans_);
   sink.consume_each(spans_);
   clear_all(batch_.spans, batch_.runs, batch_.spe, batch_.samples, batch_.gaps, batch_.tasks, batch_.kept,
@@ -131,6 +130,7 @@ void ChapterReader::hand_on(Sink& sink) {
   batch_.flow.reset();
   batch_.serial = next_serial();
   batch_bytes_ = 0;
+  last_track_ = kNoTrack;
 }
 
 }  // namespace tracepipe::tpz

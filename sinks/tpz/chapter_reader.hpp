@@ -24,6 +24,8 @@ class ChapterReader {
   }
 
  private:
+  static constexpr std::uint32_t kNoTrack = ~std::uint32_t{0};
+
   template <class Item>
   void read_item(std::vector<Item>& items, std::uint32_t track_id, TimeRange wanted);
   void hand_on(Sink& sink);
@@ -32,7 +34,7 @@ class ChapterReader {
   Batch batch_;
   std::vector<BatchSpan> spans_;
   std::size_t batch_bytes_ = 0;
-  std::uint32_t last_track_ = 0;  // Of the batch's last span.
+  std::uint32_t last_track_ = kNoTrack;  // Of the batch's last span.
   TableReader tables_;
   FlowReader flow_;
   SpeReader spe_;

@@ -12,6 +12,7 @@ void SpeReader::await_stand_in() {
     const MappingNumber named = in.at_most();
     const MappingNumber mapping = in.at_most();
     const std::uint64_t shift = tables_.mapping(mapping)->start - tables_.mapping(named)->start;
+    recent_[track % recent_.size()] = {};
     if (model_.set_stand_in(track, {named, mapping, shift})) tables_.add_weight(kEntryWeight);
   }
 }
@@ -71,7 +72,11 @@ void SpeReader::read_addresses(SpeSample& record, unsigned shape_number, Mapping
   record.operation_class = static_cast<SpeClass>(static_cast<std::uint8_t>(key.details >> 48U));
   record.operation = static_cast<std::uint8_t>(key.details >> 56U);
 
-  const StandIn pc = model_.stand_in(track, static_cast<MappingNumber>(key.mappings));
+  const auto pc_named = static_cast<MappingNumber>(key.mappings);
+  Recent& recent = recent_[track % recent_.size()];
+  if (recent.track != track || recent.stand_in.named != pc_named)
+    recent = {track, model_.stand_in(track, pc_named)};
+  const StandIn pc = recent.stand_in;
   record.pc_payload = key.pc + pc.shift;
   record.previous_target_payload = key.previous_target + pc.shift_of(record, SpeField::previous_target);
   record.pc_mapping = tables_.index_of(pc.mapping);

@@ -14,6 +14,12 @@ class SpeReader {
   void read(SpeSample& record, std::uint32_t track, Tid tid);
 
  private:
+  // That of a track's last PC.
+  struct Recent {
+    std::uint32_t track = 0;
+    StandIn stand_in;
+  };
+
   void await_stand_in();
   void read_stand_ins(std::uint32_t track);
   unsigned define_shape();
@@ -22,6 +28,7 @@ class SpeReader {
   ColumnReaders& columns_;
   TableReader& tables_;
   SpeModel model_;
+  std::array<Recent, 512> recent_{};
   std::uint64_t records_before_stand_in_ = 0;
 };
 
