@@ -47,13 +47,21 @@ struct Typed {
   std::string window = "2s";
   std::string memory = "256M";
   std::string flush = "1s";
-  std::string max_size = "512M";
+  std::optional<std::string> max_size;
   std::optional<std::string> max_age;
   std::optional<std::string> commit_every;
   std::string time_quantum = "100ms";
   std::string decoder = "auto";
   std::string overload = "block";
   bool no_keep = false;
+};
+
+// The command is a hidden positional, which CLI11's own usage line would show as "[]".
+class HelpFormatter final : public CLI::Formatter {
+ public:
+  std::string make_usage(const CLI::App* /*app*/, std::string /*name*/) const override {
+    return "\nUsage: tracepipe [COMMAND] [OPTIONS]\n";
+  }
 };
 
 // The reader and the writer need cores too, and so does whatever is being traced.
@@ -160,7 +168,7 @@ void interpret(const Typed& typed, Options& options) {
   for (const std::int32_t pid : typed.pids) options.filter.pids.push_back(Pid{pid});
   for (const std::int32_t tid : typed.tids) options.filter.tids.push_back(Tid{tid});
   options.filter.cpus = cpu_list_value(typed.cpus);
-  options.max_size = size_value("--max-size", typed.max_size, 1);
+  if (typed.max_size) options.max_size = size_value("--max-size", *typed.max_size, 1);
   if (typed.max_age) options.max_age = duration_value("--max-age", *typed.max_age, 1s);
   options.time_quantum = duration_value("--time-quantum", typed.time_quantum, 1ns);
 
@@ -187,8 +195,8 @@ void interpret(const Typed& typed, Options& options) {
 std::optional<Options> parse_command_line(std::span<const char* const> arguments) {
   CLI::App app{std::string(kDescription), "tracepipe"};
   app.footer(std::string(kExamples));
+  app.formatter(std::make_shared<HelpFormatter>());
   app.get_formatter()->column_width(30);
-  app.get_formatter()->label("OPTIONS", "COMMAND] [OPTIONS");
   app.set_version_flag("--version", "tracepipe " TRACEPIPE_VERSION);
   Options options;
   options.pipeline.workers = default_workers();

@@ -2,13 +2,18 @@
 
 #include <fmt/core.h>
 
+#include "cli/console.hpp"
+#include "cli/paths.hpp"
 #include "decode/etm/etm_splitter.hpp"
 #include "decode/etm/opencsd_tree.hpp"
 #include "decode/spe/spe_names.hpp"
 #include "decode/spe/spe_splitter.hpp"
+#include "ingest/input_reader.hpp"
 #include "ingest/perf_stream.hpp"
 #include "ingest/stop_requests.hpp"
+#include "sinks/output_file.hpp"
 #include "sinks/printable.hpp"
+#include "sinks/stored_input.hpp"
 
 namespace tracepipe {
 namespace {
@@ -180,8 +185,7 @@ class Dumper final : public StreamConsumer, private EtmSplitter::Output {
   std::uint64_t spe_offset_ = 0;
 };
 
-}  // namespace
-
+// Returns what was wrong with the input, if anything.
 std::optional<Error> dump(InputReader& input, std::uint64_t memory, OutputFile& out) {
   Dumper dumper(out);
   PerfStream stream(dumper, memory / 2, input.random_access());
@@ -195,6 +199,29 @@ std::optional<Error> dump(InputReader& input, std::uint64_t memory, OutputFile& 
   }
   std::ignore = stream.finish();
   return std::nullopt;
+}
+
+}  // namespace
+
+ExitStatus run_dump(const Options& options) {
+  OutputFile out("-");
+  std::optional<Error> fault;
+  for (const std::string& given : options.inputs) {
+    const std::string path = resolve_perf_folder(given);
+    const auto no_records = [&path] {
+      return Error(
+          ExitStatus::bad_usage,
+          path + " holds samples, and no longer perf's records; use `tracepipe script` or `tracepipe info`");
+    };
+    if (is_folder(path)) throw no_records();
+    InputReader input(path);
+    if (is_tpz(input.peek(kBytesToTellForm))) throw no_records();
+    fault = dump(input, options.pipeline.memory, out);
+    if (fault) break;
+  }
+  out.close();
+  if (fault) say(fault->what());
+  return fault ? fault->status() : ExitStatus::ok;
 }
 
 }  // namespace tracepipe

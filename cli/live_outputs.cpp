@@ -48,10 +48,6 @@ Sinks make_web_view(const Options& options) {
 }
 
 Sinks make_top_view(const Options& options, const std::function<void()>& quit) {
-  const auto prints = [](const OutputSpec& output) { return output.path == "-" && output.format != "null"; };
-  if (std::ranges::any_of(options.outputs, prints)) {
-    throw Error(ExitStatus::bad_usage, "top writes to stdout itself; give -o a file");
-  }
   std::setlocale(LC_CTYPE, "");  // So that names outside ASCII can be measured and shown.
   TopSettings settings{.first_table = first_table(options.sort), .quit = quit, .interrupted = [] {
                          return stop_requested() != Stop::no;

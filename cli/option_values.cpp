@@ -112,7 +112,10 @@ std::vector<OutputSpec> outputs_value(Command command, const std::vector<std::st
     const bool shared = std::any_of(outputs.begin(), output, [&](const OutputSpec& other) {
       return other.path == output->path && other.format != "null";
     });
-    if (shared || (prints_itself && output->path == "-")) {
+    if (prints_itself && output->path == "-") {
+      throw Error(ExitStatus::bad_usage, "this command writes to stdout itself; give -o a file");
+    }
+    if (shared) {
       throw Error(ExitStatus::bad_usage, fmt::format("two outputs go to {}; give each a path of its own",
                                                      output->path == "-" ? "stdout" : output->path));
     }

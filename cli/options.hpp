@@ -36,7 +36,7 @@ struct Options {
   std::string stats;
 
   // Rings.
-  std::uint64_t max_size = std::uint64_t{512} << 20U;
+  std::optional<std::uint64_t> max_size;
   std::optional<std::chrono::nanoseconds> max_age;
 
   // script
@@ -44,7 +44,7 @@ struct Options {
 
   // report, top and the profiles.
   std::vector<std::string> sort;
-  std::chrono::nanoseconds time_quantum = std::chrono::milliseconds(100);
+  std::chrono::nanoseconds time_quantum{};
   std::optional<std::uint32_t> limit;  // Rows per table; 0 for all.
   std::string binary;
 

@@ -7,8 +7,6 @@ namespace tracepipe {
 namespace {
 
 ReportOptions report_options(const Options& options) {
-  if (options.time_quantum.count() <= 0)
-    throw Error(ExitStatus::bad_usage, "--time-quantum must be more than 0");
   ReportOptions report = ReportOptions::parse(options.sort);
   report.time_quantum = options.time_quantum;
   report.limit = options.limit.value_or(ReportOptions::kUsualLimit);

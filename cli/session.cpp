@@ -1,6 +1,5 @@
 #include "cli/session.hpp"
 
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -10,66 +9,17 @@
 #include "cli/info.hpp"
 #include "cli/option_values.hpp"
 #include "cli/outputs.hpp"
+#include "cli/paths.hpp"
+#include "cli/stats_file.hpp"
 #include "cli/summary.hpp"
 #include "ingest/stop_requests.hpp"
 #include "pipeline/pipeline.hpp"
 #include "pipeline/replay.hpp"
+#include "sinks/output_file.hpp"
 #include "sinks/period_sampler.hpp"
 
 namespace tracepipe {
 namespace {
-
-constexpr std::size_t kBytesToTellForm = 16;
-
-std::optional<struct stat> status_of(const std::string& path) {
-  struct stat status{};
-  return (path == "-" ? fstat(STDIN_FILENO, &status) : stat(path.c_str(), &status)) == 0
-             ? std::optional(status)
-             : std::nullopt;
-}
-
-bool is_folder(const std::string& path) {
-  const std::optional status = status_of(path);
-  return status && S_ISDIR(status->st_mode);
-}
-
-// perf writes a folder for --kcore, which has one file of records, and for --threads, which has many.
-std::string resolve_perf_folder(const std::string& path) {
-  if (!is_folder(path) || !status_of(path + "/data")) return path;
-  if (!status_of(path + "/data.0")) return path + "/data";
-  throw Error(ExitStatus::bad_usage,
-              path +
-                  " is a `perf record --threads` folder, which cannot be read in one pass. Record "
-                  "without --threads, or join its files with `perf inject -i FOLDER -o FILE`");
-}
-
-std::optional<std::uint64_t> total_size(const Options& options) {
-  std::uint64_t total = 0;
-  for (const std::string& path : options.inputs) {
-    const std::optional status = status_of(path);
-    if (!status || !S_ISREG(status->st_mode) || options.follow) return std::nullopt;
-    total += static_cast<std::uint64_t>(status->st_size);
-  }
-  return total;
-}
-
-void refuse_unsafe_output(const OutputSpec& output, const Options& options) {
-  const bool binary = output.format == "tpz" || output.format == "perf" || output.format == "pprof" ||
-                      output.format == "perfetto";
-  if (output.path == "-" && binary && isatty(STDOUT_FILENO) != 0) {
-    throw Error(ExitStatus::bad_usage, "stdout is a terminal, and " + output.format +
-                                           " is binary. Redirect it, or use `tracepipe script`");
-  }
-  const std::optional target = output.path == "-" ? std::nullopt : status_of(output.path);
-  for (const std::string& input : options.inputs) {
-    const std::optional source = status_of(input);
-    if (target && source && source->st_dev == target->st_dev && source->st_ino == target->st_ino &&
-        !S_ISCHR(source->st_mode)) {
-      throw Error(ExitStatus::bad_usage,
-                  output.path + " is both input and output; name another output with -o");
-    }
-  }
-}
 
 class Session {
  public:
@@ -100,8 +50,12 @@ class Session {
     if (outputs_.failure()) faults_.push_back(*outputs_.failure());
     if (!outputs_.recordings().empty() && !reader_left)
       conclude(status, std::chrono::steady_clock::now() - start);
-    if (!options_->stats.empty() && !outputs_.recordings().empty())
-      write_stats(options_->stats, status, outputs_.tally());
+    try {
+      if (!options_->stats.empty() && !outputs_.recordings().empty())
+        write_stats(options_->stats, status, outputs_.tally());
+    } catch (const Error& error) {
+      faults_.push_back(error);
+    }
 
     ExitStatus worst = ExitStatus::ok;
     for (const Error& fault : faults_) {
@@ -141,6 +95,11 @@ class Session {
                                (options.command != Command::script || stdout_is_file());
       outputs_.add(std::make_unique<Console>(status_line, total_size(options)), OutputSet::Role::observer);
     }
+    if ((options.max_size || options.max_age) &&
+        std::ranges::count(options.outputs, "ring", &OutputSpec::format) == 0)
+      say("warning: --max-size and --max-age limit only a ring, and there is none; write one with -o "
+          "ring:FOLDER");
+    if (!options.stats.empty()) refuse_unsafe_output({"json", options.stats}, options);
     for (const OutputSpec& output : options.outputs) {
       refuse_unsafe_output(output, options);
       for (const auto make : {make_stored_output, make_row_output, make_profile_output}) {
@@ -150,11 +109,6 @@ class Session {
     }
     for (auto& view : make_live_views(options, request_stop_now))
       add(std::move(view), OutputSet::Role::plain);
-  }
-
-  static bool stdout_is_file() {
-    struct stat status{};
-    return fstat(STDOUT_FILENO, &status) == 0 && !S_ISFIFO(status.st_mode);
   }
 
   void read(const std::string& path) {
@@ -239,27 +193,6 @@ class Session {
   std::vector<StoredReadResult> stored_;
   std::vector<Error> faults_;
 };
-
-ExitStatus run_dump(const Options& options) {
-  OutputFile out("-");
-  std::optional<Error> fault;
-  for (const std::string& given : options.inputs) {
-    const std::string path = resolve_perf_folder(given);
-    const auto no_records = [&path] {
-      return Error(
-          ExitStatus::bad_usage,
-          path + " holds samples, and no longer perf's records; use `tracepipe script` or `tracepipe info`");
-    };
-    if (is_folder(path)) throw no_records();
-    InputReader input(path);
-    if (is_tpz(input.peek(kBytesToTellForm))) throw no_records();
-    fault = dump(input, options.pipeline.memory, out);
-    if (fault) break;
-  }
-  out.close();
-  if (fault) say(fault->what());
-  return fault ? fault->status() : ExitStatus::ok;
-}
 
 }  // namespace
 

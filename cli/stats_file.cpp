@@ -1,3 +1,5 @@
+#include "cli/stats_file.hpp"
+
 #include <nlohmann/json.hpp>
 
 #include "cli/summary.hpp"

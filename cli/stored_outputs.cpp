@@ -18,11 +18,12 @@ std::unique_ptr<tpz::FrameOutput> make_ring(const OutputSpec& output, const Opti
   if (output.path == "-") {
     throw Error(ExitStatus::bad_usage, "a ring is a folder, and cannot go to standard output; use -o tpz:-");
   }
-  if (options.max_size < tpz::kLeastRingBytes) {
+  constexpr std::uint64_t kUsualRingBytes = std::uint64_t{512} << 20U;
+  const std::uint64_t max_size = options.max_size.value_or(kUsualRingBytes);
+  if (max_size < tpz::kLeastRingBytes) {
     throw Error(ExitStatus::bad_usage, "--max-size must be at least " + format_size(tpz::kLeastRingBytes));
   }
-  return tpz::make_ring_output(
-      {.folder = output.path, .max_size = options.max_size, .max_age = options.max_age});
+  return tpz::make_ring_output({.folder = output.path, .max_size = max_size, .max_age = options.max_age});
 }
 
 }  // namespace

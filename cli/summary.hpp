@@ -21,9 +21,6 @@ namespace tracepipe {
 // The binaries that were missing, wrong or unverified, and threads that had to be guessed.
 [[nodiscard]] std::vector<std::string> decoding_warnings(const Status& status, const Tally& tally);
 
-// --stats
-void write_stats(const std::string& path, const Status& status, const Tally& tally);
-
 [[nodiscard]] std::string_view name_of(BinaryState state);
 
 }  // namespace tracepipe

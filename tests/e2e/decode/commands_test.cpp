@@ -88,6 +88,23 @@ TEST_CASE_METHOD(Workbench, "an output that fails ends with status 1") {
   CHECK(contains(result.err, output.substr(4)));
 }
 
+TEST_CASE_METHOD(Workbench, "a --stats file that fails does not hide what was wrong with the input") {
+  Buffer input = simple_spe(100).pipe();
+  input.resize(input.size() - 20);
+  const Result result = run_tracepipe({"-o", "null:-", "--stats", dir / "no/such.json"}, input);
+  CHECK(result.status == 1);
+  CHECK(contains(result.err, "no/such.json"));
+  CHECK(contains(result.err, "cut off"));
+}
+
+TEST_CASE_METHOD(Workbench, "a ring's limits without a ring draw a warning") {
+  const std::string output = GENERATE("tpz:", "ring:");
+  const Command limit = GENERATE(Command{"--max-size", "1G"}, Command{"--max-age", "1h"});
+  const Result result = run_tracepipe(Command{"-o", output + dir / "out"} + limit, simple_spe(1).pipe());
+  CHECK(result.status == 0);
+  CHECK(contains(result.err, "only a ring") == (output == "tpz:"));
+}
+
 TEST_CASE_METHOD(Workbench,
                  "with no -o, tracepipe.tpz is written, an earlier one is kept, and a summary is printed") {
   const Launch here{.folder = dir.path()};
@@ -96,6 +113,14 @@ TEST_CASE_METHOD(Workbench,
   CHECK(second.out.empty());
   CHECK(contains(second.err, "777"));
   CHECK(lines_of(run_tracepipe({"script", "-i", "tracepipe.tpz"}, {}, here).out).size() == 777);
+  CHECK(lines_of(run_tracepipe({"script", "-i", "tracepipe.tpz.old"}, {}, here).out).size() == 3);
+
+  // None of these may cost the older recording.
+  for (const Command& more : {Command{}, Command{"-o", "tpz:tracepipe.tpz.old"},
+                              Command{"-o", "null:-", "--stats", "tracepipe.tpz.old"}}) {
+    CAPTURE(more);
+    CHECK(run_tracepipe(Command{"-i", "tracepipe.tpz.old"} + more, {}, here).status == 2);
+  }
   CHECK(lines_of(run_tracepipe({"script", "-i", "tracepipe.tpz.old"}, {}, here).out).size() == 3);
 }
 
