@@ -36,7 +36,7 @@ Sinks make_web_view(const Options& options) {
   ListenAddress address = ListenAddress::parse(options.listen);
   const auto token =
       options.token_file.empty() ? std::nullopt : std::optional(read_token(options.token_file));
-  Grouping grouping = pprof_grouping(options.itrace ? options.itrace->call_stack : 0);
+  Grouping grouping = pprof_grouping(options.itrace ? options.itrace->profile_stack : 0);
   grouping.lines = false;  // Reading a large program's DWARF would hold up the capture for seconds.
 
   auto viewer = std::make_unique<WebViewer>(address, AccessRules(address, token, options.no_auth), grouping);

@@ -79,11 +79,12 @@ class Session {
 
   void open_outputs() {
     const Options& options = *options_;
-    const auto add = [&](std::unique_ptr<Sink> sink, OutputSet::Role role) {
-      if (options.itrace && options.itrace->thins_out())
-        sink = period_sampled(*options.itrace, std::move(sink));
-      if (!filter_.keeps_all()) sink = filtered(filter_, std::move(sink));
-      outputs_.add(std::move(sink), role);
+    std::optional<Itrace> for_profiles = options.itrace;
+    if (for_profiles) for_profiles->call_stack = for_profiles->profile_stack;
+    const auto add = [&](std::unique_ptr<Sink> sink, OutputSet::Role role,
+                         const std::optional<Itrace>& view) {
+      if (view && view->thins_out()) sink = period_sampled(*view, std::move(sink));
+      outputs_.add(filtered(filter_, std::move(sink)), role);
     };
     if (options.command != Command::top) {
       const bool rows_on_terminal =
@@ -102,13 +103,13 @@ class Session {
     if (!options.stats.empty()) refuse_unsafe_output({"json", options.stats}, options);
     for (const OutputSpec& output : options.outputs) {
       refuse_unsafe_output(output, options);
-      for (const auto make : {make_stored_output, make_row_output, make_profile_output}) {
-        if (auto sink = make(output, options))
-          add(std::move(sink), is_stored(output) ? OutputSet::Role::durable : OutputSet::Role::plain);
-      }
+      using enum OutputSet::Role;
+      if (auto sink = make_stored_output(output, options)) add(std::move(sink), durable, options.itrace);
+      if (auto sink = make_row_output(output, options)) add(std::move(sink), plain, options.itrace);
+      if (auto sink = make_profile_output(output, options)) add(std::move(sink), plain, for_profiles);
     }
     for (auto& view : make_live_views(options, request_stop_now))
-      add(std::move(view), OutputSet::Role::plain);
+      add(std::move(view), OutputSet::Role::plain, for_profiles);
   }
 
   void read(const std::string& path) {

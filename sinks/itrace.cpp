@@ -30,7 +30,9 @@ class Parser {
       } else if (letter == 'l') {
         view.branch_stack = depth(letter, kDefaultBranchStack);
       } else if (letter == 'g') {
+        const std::size_t left = rest_.size();
         view.call_stack = depth(letter, kDefaultCallStack);
+        view.profile_stack = rest_.size() == left ? Itrace::kUsualProfileStack : view.call_stack;
       } else if (letter != ',' && letter != ' ') {
         view.*switch_for(letter) = true;
       }

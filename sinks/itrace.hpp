@@ -8,6 +8,9 @@ namespace tracepipe {
 
 // Which samples to make of trace: perf's --itrace letters.
 struct Itrace {
+  // The 16 frames that suit a printed sample would cut the roots off a flame graph.
+  static constexpr std::uint32_t kUsualProfileStack = 128;
+
   std::string text;  // As given; empty for the default view.
 
   bool branches = false;                 // b
@@ -16,6 +19,7 @@ struct Itrace {
   std::uint64_t instruction_period = 0;  // iN; 0 for none
   std::uint32_t branch_stack = 0;        // lN; 0 for none
   std::uint32_t call_stack = 0;          // gN; 0 for none
+  std::uint32_t profile_stack = 0;       // The same, but deeper for a bare g
   bool spe_records = false;              // o
   bool l1d = false;                      // f
   bool llc = false;                      // m

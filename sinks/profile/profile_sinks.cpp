@@ -16,22 +16,11 @@
 namespace tracepipe {
 namespace {
 
-// The 16 frames that suit a printed sample would cut the roots off a flame graph.
-constexpr std::uint32_t kUsualStackDepth = 128;
-
-std::uint32_t stack_depth_of(const Itrace& view) {
-  if (view.call_stack == 0) return 0;
-  const std::size_t after = view.text.rfind('g') + 1;
-  const bool stated =
-      after < view.text.size() && std::isdigit(static_cast<unsigned char>(view.text[after])) != 0;
-  return stated ? view.call_stack : kUsualStackDepth;
-}
-
 class ProfileSink : public Sink {
  public:
   ProfileSink(std::string path, const std::optional<Itrace>& view, const AggregatorLimits& limits = {})
       : path_(std::move(path)), limits_(limits) {
-    if (view) stack_depth_ = stack_depth_of(*view);
+    if (view) stack_depth_ = view->profile_stack;
   }
 
   // Only a .tpz brings a view of its own, and that is read in the order in which it was stored.
@@ -44,7 +33,7 @@ class ProfileSink : public Sink {
     if (!aggregator_) {
       file_.emplace(path_);
       aggregator_.emplace(
-          grouping(stack_depth_ ? *stack_depth_ : stack_depth_of(Itrace::parse(recording.itrace))), limits_);
+          grouping(stack_depth_ ? *stack_depth_ : Itrace::parse(recording.itrace).profile_stack), limits_);
     }
     aggregator_->begin();
     source_.hosts.push_back(recording.host);
@@ -159,7 +148,7 @@ class FoldedSink final : public ProfileSink {
 
  private:
   [[nodiscard]] Grouping grouping(std::uint32_t stack_depth) const override {
-    return {.comm = true, .stack_depth = stack_depth == 0 ? kUsualStackDepth : stack_depth};
+    return {.comm = true, .stack_depth = stack_depth == 0 ? Itrace::kUsualProfileStack : stack_depth};
   }
 
   std::string contents(const Profile& profile, const ReportSource& /*source*/) override {

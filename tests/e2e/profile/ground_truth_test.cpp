@@ -38,6 +38,21 @@ std::uint64_t hex_of(const std::string& text) { return text == "X:0" ? 0 : numbe
 
 }  // namespace
 
+TEST_CASE("with a period too, a bare g gives a profile more than the 16 frames of a row", "[profile]") {
+  SKIP_UNLESS(can_make_ground_truth(), kGroundTruthTools);
+  const GroundTruth& truth = ground_truth();
+  const auto deepest = [&](const std::string& view) {
+    const std::string folded =
+        output_of(support::tracepipe({"--symfs", truth.symfs, "--itrace=" + view, "-o", "folded:-"}),
+                  truth.stream().pipe());
+    std::ptrdiff_t frames = 0;
+    for (const std::string& line : lines_of(folded)) frames = std::max(frames, std::ranges::count(line, ';'));
+    return frames;
+  };
+  CHECK(deepest("i3ig16") == 16);
+  CHECK(deepest("i3ig") == deepest("g1000"));
+}
+
 TEST_CASE("report counts what ran", "[profile]") {
   SKIP_UNLESS(can_make_ground_truth(), kGroundTruthTools);
   const Expected& ran = expected(GENERATE(Linking::pie, Linking::fixed_address));
