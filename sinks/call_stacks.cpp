@@ -24,15 +24,11 @@ struct Place {
   }
 };
 
-// A compiler moves a function's rare paths to "f.cold", which is demangled as "f() [clone .cold]".
-std::string_view without_cold_suffix(std::string_view name) {
-  return name.substr(0, std::min(name.find(".cold"), name.find(" [clone .cold")));
-}
-
+// A compiler moves a function's rare paths to "f.cold". Demangling leaves such a part the name of its
+// function, so for C++ it cannot be told from an overload.
 bool same_function(const Symbol* one, const Symbol* other) {
-  if (one == nullptr || other == nullptr) return false;
-  return one == other ||
-         (one->name != other->name && without_cold_suffix(one->name) == without_cold_suffix(other->name));
+  const auto whole = [](std::string_view name) { return name.substr(0, name.find(".cold")); };
+  return one != nullptr && other != nullptr && (one == other || whole(one->name) == whole(other->name));
 }
 
 // A system call that is restarted resumes one instruction early, and an emulated instruction one late.
@@ -231,7 +227,7 @@ class CallStacks::Impl {
     frame.exception = exception;
     frame.entry = entry;
     frame.serial = ++serials_;
-    frame.tag = listener_.pushing(stack, frame);
+    listener_.pushing(stack, frame);
     ++stack.depth_;
   }
 
@@ -242,7 +238,7 @@ class CallStacks::Impl {
     for (; stack.depth_ < kKept; ++stack.depth_) {
       Frame& frame = stack.slots_[stack.depth_];
       frame = stack.slots_[stack.depth_ + kKept];
-      frame.tag = listener_.pushing(stack, frame);
+      listener_.pushing(stack, frame);
     }
   }
 
@@ -328,9 +324,11 @@ class CallStacks::Impl {
       if (function != nullptr || !recursion) return past.depth;
     }
     if (function == nullptr) return kUnknownDepth;
-    return depth_below(stack, [&](const Frame& frame) {
-      return same_function(Place{frame.site, frame.mapping.get()}.symbol(), function);
-    });
+    const auto caller = [](const Frame& frame) { return Place{frame.site, frame.mapping.get()}.symbol(); };
+    const std::size_t depth =
+        depth_below(stack, [&](const Frame& frame) { return caller(frame) == function; });
+    if (depth != kUnknownDepth) return depth;
+    return depth_below(stack, [&](const Frame& frame) { return same_function(caller(frame), function); });
   }
 
   // For a thread that goes on elsewhere than it stopped: what it ran in between was not traced.

@@ -20,7 +20,6 @@ struct Frame {
   ExceptionKind exception = ExceptionKind::none;
   Address entry = 0;         // Where the callee or handler started; 0 if that was not traced.
   std::uint64_t serial = 0;  // No other frame has it.
-  std::uint64_t tag = 0;     // The listener's own, such as a node of its call tree.
 };
 
 // One thread's stack. Idle and unknown threads have one for each CPU.
@@ -84,8 +83,8 @@ class CallStacks {
     virtual void entered(const CallStack& /*stack*/, const Batch& /*batch*/, const Run& /*run*/) {}
     // The stretch ran under `stack`. What its last branch does to the stack comes afterwards.
     virtual void ran(const CallStack& /*stack*/, const Step& /*step*/, const Stretch& /*stretch*/) {}
-    // `frame` is about to go on top of `stack`. The result becomes its tag.
-    virtual std::uint64_t pushing(const CallStack& /*stack*/, const Frame& /*frame*/) { return 0; }
+    // `frame` is about to go on top of `stack`.
+    virtual void pushing(const CallStack& /*stack*/, const Frame& /*frame*/) {}
     // stack.top() is about to go. Every frame that is pushed is popped, at the latest by clear().
     virtual void popping(const CallStack& /*stack*/) {}
     // What the thread does next does not follow from what it did. Its frames have been popped.

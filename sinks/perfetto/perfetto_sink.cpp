@@ -73,12 +73,11 @@ class CallSlices final : public CallStacks::Listener {
         });
   }
 
-  std::uint64_t pushing(const CallStack& stack, const Frame& frame) override {
+  void pushing(const CallStack& stack, const Frame& frame) override {
     static constexpr auto kNames =
         std::to_array<std::string_view>({"", "[system call]", "[interrupt]", "[fault]"});
     if (frame.exception != ExceptionKind::none)
       begin((2 * stack.frames().size()) + 1, kNames[raw(frame.exception) % kNames.size()]);
-    return 0;
   }
 
   void popping(const CallStack& stack) override {

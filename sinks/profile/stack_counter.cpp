@@ -114,7 +114,7 @@ class StackCounter final : public FlowCounter, private CallStacks::Listener {
                : parts_.sites.site_at(*frame.mapping, frame.mapping->offset_of(frame.site));
   }
 
-  // Frames outlive the builder's ids, so these are cached by serial and not kept in Frame::tag.
+  // Frames outlive the builder's ids, so these are cached by serial.
   StackId id_of(std::span<const Frame> frames) {
     if (frames.empty()) return kEmptyStack;
     RecentFrame& top = recent_[frames.back().serial % kRecent];

@@ -9,10 +9,9 @@ namespace {
 std::string last_chain(Machine& machine) { return rows_of(machine, {"callchain", "i1g"}).back(); }
 
 struct Depths : CallStacks::Listener {
-  std::uint64_t pushing(const CallStack& stack, const Frame& /*frame*/) override {
+  void pushing(const CallStack& stack, const Frame& /*frame*/) override {
     deepest = std::max(deepest, stack.frames().size() + 1);
     ++open;
-    return 0;
   }
   void popping(const CallStack& /*stack*/) override { --open; }
   void forgotten(const CallStack& /*stack*/) override { ++freed; }
@@ -93,6 +92,18 @@ TEST_CASE("a C++ exception unwinds to the function that holds its landing pad") 
   machine.run(Time{1}, 0x100, "EEE", {0x114});
   machine.run(Time{2}, 0x114, "E", {0x300});
   CHECK(last_chain(machine) == "0x118");
+}
+
+TEST_CASE("a landing pad in a function's cold part unwinds to that function") {
+  const auto cold = std::make_shared<support::FakeBinary>("/bin/app");
+  // As C and as demangled C++ name it.
+  cold->symbol(GENERATE("middle.cold", "middle"), 0x100, 0x20).branch(0x10c, BranchKind::indirect_call);
+  Machine machine;
+  machine.map(cold, 0x20'0000);
+  machine.run(Time{1}, 0x100, "EE");
+  machine.run(Time{2}, 0x300, "E", {0x20'0108});
+  machine.run(Time{3}, 0x20'0108, "E", {0x300});
+  CHECK(last_chain(machine) == "0x20010c 0x108");
 }
 
 TEST_CASE("a stack is dropped at a gap, an exec, or a break in the flow") {
