@@ -15,6 +15,7 @@
 #include "ingest/stop_requests.hpp"
 #include "pipeline/pipeline.hpp"
 #include "pipeline/replay.hpp"
+#include "sinks/filter_text.hpp"
 #include "sinks/output_file.hpp"
 #include "sinks/period_sampler.hpp"
 
@@ -28,8 +29,7 @@ class Session {
         binaries_(options.code),
         control_(options.pipeline),
         filter_(filter_with_times()),
-        outputs_(options.pipeline.flush, options.itrace ? options.itrace->text : "",
-                 filter_.keeps_all() ? "" : filter_.to_text()) {
+        outputs_(options.pipeline.flush, options.itrace ? options.itrace->text : "", to_text(filter_)) {
     open_outputs();
   }
 

@@ -1,7 +1,7 @@
 #include "pipeline/kept_trace_decoder.hpp"
 
 #include "pipeline/memory_plan.hpp"
-#include "sinks/filter.hpp"
+#include "sinks/filter_text.hpp"
 #include "sinks/period_sampler.hpp"
 
 namespace tracepipe {
@@ -51,8 +51,8 @@ void KeptTraceDecoder::begin(const Recording& recording) {
   as_asked_ = std::make_unique<ItemsToCurrent>(in_time_);
   if (const Itrace view = Itrace::parse(recording.itrace); view.thins_out())
     as_asked_ = period_sampled(view, std::move(as_asked_));
-  if (!recording.filter.empty())
-    as_asked_ = filtered(Filter::from_text(recording.filter), std::move(as_asked_));
+  for (const Filter& filter : filters_in(recording.filter))
+    as_asked_ = filtered(filter, std::move(as_asked_));
   as_asked_->begin(recording);
   next_->begin(recording);
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ingest/stop_requests.hpp"
+#include "sinks/filter_text.hpp"
 #include "sinks/itrace.hpp"
 
 namespace tracepipe {
@@ -36,7 +37,7 @@ void OutputSet::begin(Recording recording) {
       !Itrace::parse(recording.itrace).thins_out()) {
     recording.itrace = itrace_;
   }
-  if (!filter_.empty()) recording.filter = filter_;
+  recording.filter = chained_filters(recording.filter, filter_);
   for (Output& output : outputs_) {
     guarded(output, [&](Sink& sink) { sink.begin(recording); });
     output.ordered = output.sink->needs_time_order();

@@ -1,15 +1,10 @@
 #include "sinks/filter.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
-#include <charconv>
 
-#include "ingest/error.hpp"
 #include "sinks/derived_batch.hpp"
 #include "sinks/forwarding_sink.hpp"
 #include "sinks/gap_scope.hpp"
-#include "sinks/printable.hpp"
 
 namespace tracepipe {
 namespace {
@@ -150,86 +145,11 @@ class FilterSink final : public ForwardingSink {
   bool last_binary_kept_ = false;
 };
 
-// The stored form is words such as "pid=12 comm=my%20name from=5000".
-
-std::string encode(std::string_view name) {
-  std::string text;
-  for (const char character : name) {
-    const auto byte = static_cast<std::uint8_t>(character);
-    text +=
-        byte <= ' ' || byte == '%' || byte >= 0x7F ? fmt::format("%{:02x}", byte) : std::string(1, character);
-  }
-  return text;
-}
-
-[[noreturn]] void refuse(std::string_view word) {
-  throw Error(ExitStatus::damaged_input,
-              fmt::format("the stored filter has '{}', which this release cannot read", printable(word)));
-}
-
-template <class Number>
-Number number_in(std::string_view text, int base = 10) {
-  Number value{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value, base);
-  if (error != std::errc{} || end != text.data() + text.size()) refuse(text);
-  return value;
-}
-
-std::string decode(std::string_view text) {
-  std::string name;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    if (text[at] != '%') {
-      name += text[at];
-    } else {
-      name += static_cast<char>(number_in<std::uint8_t>(text.substr(at + 1, 2), 16));
-      at += 2;
-    }
-  }
-  return name;
-}
-
-void add_word(Filter& filter, std::string_view word) {
-  const std::string_view key = word.substr(0, word.find('='));
-  const std::string_view value = word.substr(std::min(key.size() + 1, word.size()));
-  if (key == "pid") return filter.pids.push_back(Pid{number_in<std::int32_t>(value)});
-  if (key == "tid") return filter.tids.push_back(Tid{number_in<std::int32_t>(value)});
-  if (key == "cpu") return filter.cpus.push_back(Cpu{number_in<std::int32_t>(value)});
-  if (key == "comm") return filter.comms.push_back(decode(value));
-  if (key == "dso") return filter.dsos.push_back(decode(value));
-  if (key != "from" && key != "to") refuse(word);
-  (key == "from" ? filter.from : filter.to) = Time{number_in<std::uint64_t>(value)};
-}
-
 }  // namespace
 
 bool Filter::keeps_all() const {
   return pids.empty() && tids.empty() && cpus.empty() && comms.empty() && dsos.empty() && from == Time{} &&
          to == kEndOfTime;
-}
-
-std::string Filter::to_text() const {
-  std::string text;
-  const auto add = [&text](std::string_view key, const auto& value) {
-    text += fmt::format("{}{}={}", text.empty() ? "" : " ", key, value);
-  };
-  for (const Pid pid : pids) add("pid", raw(pid));
-  for (const Tid tid : tids) add("tid", raw(tid));
-  for (const Cpu cpu : cpus) add("cpu", raw(cpu));
-  for (const std::string& comm : comms) add("comm", encode(comm));
-  for (const std::string& dso : dsos) add("dso", encode(dso));
-  if (from != Time{}) add("from", from.count());
-  if (to != kEndOfTime) add("to", to.count());
-  return text;
-}
-
-Filter Filter::from_text(std::string_view text) {
-  Filter filter;
-  while (!text.empty()) {
-    const std::string_view word = text.substr(0, text.find(' '));
-    add_word(filter, word);
-    text.remove_prefix(std::min(word.size() + 1, text.size()));
-  }
-  return filter;
 }
 
 std::unique_ptr<Sink> filtered(Filter filter, std::unique_ptr<Sink> next) {

@@ -19,10 +19,6 @@ struct Filter {
   Time to = kEndOfTime;
 
   [[nodiscard]] bool keeps_all() const;
-
-  // The form that a Recording stores, so that trace kept undecoded is filtered alike when it is read.
-  [[nodiscard]] std::string to_text() const;
-  [[nodiscard]] static Filter from_text(std::string_view text);
 };
 
 // Passes on to `next` what the filter keeps, and every gap that could concern it.

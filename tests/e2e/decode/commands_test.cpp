@@ -231,4 +231,9 @@ TEST_CASE_METHOD(Workbench, "each filter keeps just its own trace, when decoding
     const Result deferred = run_tracepipe(Command{"--defer", "-o", "tpz:-"} + filter, stream.pipe());
     CHECK(difference(instructions(view_of(deferred.out)).ips(), kept) == kSame);
   }
+
+  // Stored again while its binaries are missing, the trace stays undecoded and has to obey both filters.
+  const Result once = run_tracepipe({"--defer", "-o", "tpz:-", "--pid", "100"}, stream.pipe());
+  const Result twice = run_tracepipe({"-o", "tpz:-", "--cpu", "1"}, view_of(once.out));
+  CHECK(difference(instructions(view_of(twice.out)).ips(), second.ips) == kSame);
 }

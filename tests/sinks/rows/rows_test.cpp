@@ -6,6 +6,7 @@
 
 #include "decode/spe/spe_names.hpp"
 #include "ingest/error.hpp"
+#include "sinks/filter_text.hpp"
 #include "sinks/output_file.hpp"
 #include "sinks/period_sampler.hpp"
 #include "sinks/rows/text_buffer.hpp"
@@ -212,7 +213,7 @@ TEST_CASE("a filter keeps exactly the rows that match it") {
     std::vector<Strings> expected = all.rows;
     std::erase_if(expected, [&](const Strings& row) { return row[column] != value; });
     REQUIRE_FALSE(expected.empty());
-    CHECK(support::Csv(output_of(machine, {.fields = fields, .filter = Filter::from_text(filter.to_text())}))
+    CHECK(support::Csv(output_of(machine, {.fields = fields, .filter = filters_in(to_text(filter)).at(0)}))
               .rows == expected);
   };
   check({.cpus = {Cpu{1}}}, 0, "1");
@@ -222,7 +223,7 @@ TEST_CASE("a filter keeps exactly the rows that match it") {
   check({.from = Time{2}, .to = Time{2}}, 4, "2");
   check({.dsos = {"libx.so"}}, 5, "/lib/libx.so");
   check({.dsos = {"/bin/app"}}, 5, "/bin/app");
-  CHECK(Filter::from_text(Filter{.comms = {"a b%\n"}}.to_text()).comms == Strings{"a b%\n"});
+  CHECK(filters_in(to_text({.comms = {"a b%\n"}})).at(0).comms == Strings{"a b%\n"});
 }
 
 TEST_CASE("a filter keeps the gaps that could have hidden its samples") {
