@@ -33,7 +33,7 @@ tracepipe_folder(sinks tracepipe_decode dep::ncurses)
 tracepipe_folder(pipeline tracepipe_sinks Threads::Threads)
 tracepipe_folder(cli tracepipe_pipeline)
 target_compile_definitions(tracepipe_cli PRIVATE TRACEPIPE_VERSION="${PROJECT_VERSION}")
-include(cmake/WebPage.cmake OPTIONAL)
+include(cmake/WebPage.cmake)
 
 add_executable(tracepipe cli/main.cpp)
 target_link_libraries(tracepipe PRIVATE tracepipe_cli)

@@ -11,9 +11,10 @@
 #include "ingest/input_reader.hpp"
 #include "ingest/perf_stream.hpp"
 #include "ingest/stop_requests.hpp"
+#include "ingest/units.hpp"
 #include "sinks/output_file.hpp"
 #include "sinks/printable.hpp"
-#include "sinks/stored_input.hpp"
+#include "sinks/tpz/stored_input.hpp"
 
 namespace tracepipe {
 namespace {

@@ -59,7 +59,7 @@ void add_contents(std::string& text, const Counters& counters, const Tally& tall
                ? format_size(tally.undecoded_bytes()) + " of trace; read it with --symfs"
                : "");
   add_line(text, "lost records", counters.lost_records != 0 ? format_count(counters.lost_records) : "");
-  add_line(text, "gaps", counters.total_gaps() != 0 ? gaps_text(counters) : "none");
+  add_line(text, "gaps", counters.total_gaps() != 0 ? format_gaps(counters.gaps) : "none");
   if (const std::uint64_t count = counters.gaps[raw(GapCause::missing_bytes)]; count != 0) {
     add_line(text, "missing",
              fmt::format("the trace bytes of {} fragments, which the recorder discarded or never wrote",

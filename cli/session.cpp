@@ -166,7 +166,8 @@ class Session {
     }
     if (nothing_decoded(status.counters)) {
       faults_.emplace_back(ExitStatus::damaged_input,
-                           "none of the trace could be decoded; its gaps are " + gaps_text(status.counters) +
+                           "none of the trace could be decoded; its gaps are " +
+                               format_gaps(status.counters.gaps) +
                                ". ETM needs the binaries that ran: give them with --symfs");
     }
   }

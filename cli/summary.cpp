@@ -49,13 +49,6 @@ std::string_view name_of(BinaryState state) {
   return raw(state) < kNames.size() ? kNames[raw(state)] : "unknown";
 }
 
-std::string gaps_text(const Counters& counters) {
-  std::string list;
-  for (std::size_t cause = 0; cause < kGapCauses; ++cause)
-    append_count(list, counters.gaps[cause], name_of(static_cast<GapCause>(cause)));
-  return list;
-}
-
 std::string samples_text(const Counters& counters) {
   std::string list;
   append_count(list, counters.branches,
@@ -81,7 +74,7 @@ std::vector<std::string> summary_lines(const Status& status, const Options& opti
     if (status.ring_holds)
       lines.back() += "; at this rate the ring holds " + format_duration(*status.ring_holds);
   }
-  if (counters.total_gaps() != 0) lines.push_back("gaps: " + gaps_text(counters));
+  if (counters.total_gaps() != 0) lines.push_back("gaps: " + format_gaps(counters.gaps));
 
   std::string rest;
   append_count(rest, counters.late_samples, "samples were late (see --window)");

@@ -10,8 +10,6 @@
 
 namespace tracepipe {
 
-// "3 truncated, 1 overflow"; empty if there are none.
-[[nodiscard]] std::string gaps_text(const Counters& counters);
 [[nodiscard]] std::string samples_text(const Counters& counters);
 
 // What went in, what came out and what was lost, in a few lines.

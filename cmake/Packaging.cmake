@@ -20,7 +20,7 @@ install(CODE "
   file(INSTALL \"${packaging}/completion.zsh\" RENAME _tracepipe
        DESTINATION \"\${CMAKE_INSTALL_PREFIX}/share/zsh/\${folder}\")")
 install(FILES LICENSE TYPE DOC RENAME copyright)
-install(FILES README.md TYPE DOC OPTIONAL)
+install(FILES README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 
 set(CPACK_GENERATOR DEB)

@@ -1,5 +1,7 @@
 #include "ingest/counters.hpp"
 
+#include "ingest/units.hpp"
+
 #include <numeric>
 
 namespace tracepipe {
@@ -46,6 +48,18 @@ Counters& Counters::operator+=(const Counters& other) {
 
 std::uint64_t Counters::total_gaps() const {
   return std::accumulate(gaps.begin(), gaps.end(), std::uint64_t{0});
+}
+
+std::string format_gaps(const GapCounts& gaps) {
+  std::string list;
+  for (std::uint8_t cause = 0; cause < kGapCauses; ++cause) {
+    if (gaps[cause] == 0) continue;
+    list.append(list.empty() ? "" : ", ")
+        .append(format_count(gaps[cause]))
+        .append(" ")
+        .append(name_of(GapCause{cause}));
+  }
+  return list;
 }
 
 }  // namespace tracepipe

@@ -3,11 +3,17 @@
 #include <array>
 #include <cstdint>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "ingest/gap.hpp"
 
 namespace tracepipe {
+
+using GapCounts = std::array<std::uint64_t, kGapCauses>;
+
+// "3 truncated, 1 overflow"; empty if there are none.
+[[nodiscard]] std::string format_gaps(const GapCounts& gaps);
 
 // What a stage has counted. Each stage owns one, and the pipeline sums them.
 // Always: trace_bytes = decoded + deferred + skipped + dropped, once the input has ended.
@@ -39,7 +45,7 @@ struct Counters {
   std::uint64_t foreign_contexts = 0;
   std::uint64_t stored_bytes = 0;
 
-  std::array<std::uint64_t, kGapCauses> gaps{};
+  GapCounts gaps{};
 
   Counters& operator+=(const Counters& other);
   [[nodiscard]] std::uint64_t total_gaps() const;

@@ -34,6 +34,7 @@ enum class SampleBit : std::uint8_t {
   physical_address = 19,
   weight_struct = 24,
 };
+[[nodiscard]] constexpr std::uint64_t mask_of(SampleBit bit) { return std::uint64_t{1} << raw(bit); }
 
 // How far from a record's end each field of its trailer starts; 0 for one that is not there.
 struct TrailerLayout {
@@ -57,7 +58,7 @@ struct EventAttr {
   bool records_switches = false;
   TrailerLayout trailer;
 
-  [[nodiscard]] bool has(SampleBit bit) const { return ((sample_type >> raw(bit)) & 1U) != 0; }
+  [[nodiscard]] bool has(SampleBit bit) const { return (sample_type & mask_of(bit)) != 0; }
 };
 
 // A record from the kernel, with the fields that any of them can have picked out.

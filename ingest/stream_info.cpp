@@ -4,6 +4,7 @@
 
 #include "ingest/byte_cursor.hpp"
 #include "ingest/limits.hpp"
+#include "ingest/units.hpp"
 
 namespace tracepipe {
 namespace {
@@ -45,13 +46,6 @@ void read_event_names(ByteCursor& cursor, EventTable& events) {
 }
 
 }  // namespace
-
-std::string hex_digits(Bytes bytes) {
-  constexpr std::string_view kDigits = "0123456789abcdef";
-  std::string text;
-  for (const std::uint8_t byte : bytes) text.append({kDigits[byte / 16U], kDigits[byte % 16U]});
-  return text;
-}
 
 bool StreamInfo::add(const Record& record) {
   constexpr std::uint64_t kNameUpdate = 2;

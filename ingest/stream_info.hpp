@@ -36,6 +36,4 @@ struct StreamInfo {
   bool add_time_conversion(Bytes body);
 };
 
-[[nodiscard]] std::string hex_digits(Bytes bytes);
-
 }  // namespace tracepipe

@@ -1,6 +1,7 @@
 // The small types that every stage shares.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -28,6 +29,12 @@ constexpr std::underlying_type_t<Enum> raw(Enum value) {
 using Time = std::chrono::duration<std::uint64_t, std::nano>;
 inline constexpr Time kNoTime{0};
 inline constexpr Time kEndOfTime = Time::max();
+
+// Both stop at the ends of time.
+[[nodiscard]] constexpr Time plus(Time time, Time more) {
+  return more > kEndOfTime - time ? kEndOfTime : time + more;
+}
+[[nodiscard]] constexpr Time minus(Time time, Time less) { return time - std::min(time, less); }
 
 using WallTime = std::chrono::sys_time<std::chrono::nanoseconds>;
 

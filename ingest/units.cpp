@@ -79,4 +79,22 @@ std::string format_count(std::uint64_t count) {
   return digits;
 }
 
+std::string format_cpus(std::vector<Cpu> cpus) {
+  std::ranges::sort(cpus);
+  std::string text;
+  for (std::size_t first = 0, last = 0; first < cpus.size(); first = ++last) {
+    while (last + 1 < cpus.size() && raw(cpus[last + 1]) - 1 == raw(cpus[last])) ++last;
+    text += fmt::format("{}{}", first == 0 ? "" : ",", raw(cpus[first]));
+    if (last != first) text += fmt::format("-{}", raw(cpus[last]));
+  }
+  return text;
+}
+
+std::string hex_digits(Bytes bytes) {
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  std::string text;
+  for (const std::uint8_t byte : bytes) text.append({kDigits[byte / 16U], kDigits[byte % 16U]});
+  return text;
+}
+
 }  // namespace tracepipe

@@ -5,6 +5,9 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
+
+#include "ingest/types.hpp"
 
 namespace tracepipe {
 
@@ -17,5 +20,7 @@ namespace tracepipe {
 [[nodiscard]] std::string format_size(std::uint64_t bytes);                    // "1.5 MiB"
 [[nodiscard]] std::string format_duration(std::chrono::nanoseconds duration);  // "250 ms", "3.2 h"
 [[nodiscard]] std::string format_count(std::uint64_t count);                   // "1,234,567"
+[[nodiscard]] std::string format_cpus(std::vector<Cpu> cpus);                  // "0-3,7"
+[[nodiscard]] std::string hex_digits(Bytes bytes);                             // "0a1b"
 
 }  // namespace tracepipe

@@ -7,8 +7,6 @@ namespace {
 constexpr std::uint64_t kJobBytes = std::uint64_t{240} << 10U;
 constexpr std::size_t kMostRecordsPerJob = 4096;
 
-Time minus(Time time, Time length) { return time - std::min(time, length); }
-
 }  // namespace
 
 // What belongs to one stream, and starts afresh when perf does.

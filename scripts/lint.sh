@@ -21,21 +21,9 @@ tidy() {
     clang-tidy-19 -p build --quiet --extra-arg=-w --extra-arg=-fno-caret-diagnostics
 }
 
-# Debian 12 has no ruff.
-find_ruff() {
-  PATH=$PATH:$root/build/tools/bin
-  command -v ruff >/dev/null && return
-  if ! command -v micromamba >/dev/null; then
-    say "Install ruff, or micromamba so that this script can."
-    return 1
-  fi
-  micromamba create --yes --quiet --prefix "$root/build/tools" --channel conda-forge ruff </dev/null
-}
-
 install_lists "$packages/build.txt" "$packages/lint.txt"
 mapfile -t cpp_files < <(files '*.cpp' '*.hpp' '*.c')
 mapfile -t shell_files < <(files '*.sh' '*.bash' .ci/run)
-mapfile -t python_files < <(files '*.py')
 
 if [[ ${1:-} == --fix ]]; then
   exec clang-format-19 -i "${cpp_files[@]}"
@@ -44,13 +32,6 @@ fi
 configure "$root/build"
 check clang-format clang-format-19 --dry-run --Werror "${cpp_files[@]}"
 check shellcheck shellcheck --external-sources "${shell_files[@]}"
-if ((${#python_files[@]})); then
-  install_packages mypy
-  find_ruff
-  check ruff ruff check "${python_files[@]}"
-  check "ruff format" ruff format --check "${python_files[@]}"
-  check mypy mypy --strict "${python_files[@]}"
-fi
 check clang-tidy tidy
 
 if ((${#failed[@]})); then

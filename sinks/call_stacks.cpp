@@ -1,7 +1,5 @@
 #include "sinks/call_stacks.hpp"
 
-#include <tsl/robin_map.h>
-
 #include <algorithm>
 
 #include "ingest/hash.hpp"
@@ -106,7 +104,7 @@ class CallStacks::Impl {
     if (CallStack* named = find(key_of(origin, false))) drop(*named);
     if (CallStack* named = find(key_of(origin, true))) drop(*named);
     if (concerns_one_thread(cause) && origin.tid != kNoTid) return;
-    const auto running = running_.find(cpu_key(origin.cpu));
+    const auto running = running_.find(origin.cpu);
     if (running != running_.end() && running->second->cpu_ == origin.cpu) drop(*running->second);
   }
 
@@ -148,7 +146,6 @@ class CallStacks::Impl {
     bool operator==(const PlainJump&) const = default;
   };
 
-  static std::uint64_t cpu_key(Cpu cpu) { return static_cast<std::uint32_t>(raw(cpu)); }
   static std::uint64_t serial_below(const CallStack& stack, std::size_t depth) {
     return depth == 0 ? stack.floor_ : stack.slots_[depth - 1].serial;
   }
@@ -177,7 +174,7 @@ class CallStacks::Impl {
       stack->losses_ = losses_;
     }
     // Only a thread that has kept its CPU to itself cannot have run in another CPU's gap.
-    CallStack*& running = running_[cpu_key(origin.cpu)];
+    CallStack*& running = running_[origin.cpu];
     if (stack->losses_ != losses_ && (running != stack || stack->cpu_ != origin.cpu)) drop(*stack);
     running = stack;
     stack->cpu_ = origin.cpu;
@@ -346,8 +343,8 @@ class CallStacks::Impl {
 
   Listener& listener_;
   StretchCache stretches_;
-  tsl::robin_map<ThreadKey, std::unique_ptr<CallStack>, WordHash> threads_;
-  tsl::robin_map<std::uint64_t, CallStack*, WordHash> running_;  // The last to run on each CPU.
+  WordMap<2, std::unique_ptr<CallStack>> threads_;
+  IdMap<Cpu, CallStack*> running_;  // The last to run on each CPU.
   std::array<PastReturn, kRemembered> past_returns_;
   std::array<PlainJump, kRemembered> plain_jumps_;
   std::uint64_t serials_ = 0;

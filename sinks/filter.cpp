@@ -62,7 +62,7 @@ class FilterSink final : public ForwardingSink {
     if (mapping == nullptr) return false;
     if (mapping->binary->serial() != last_binary_) {
       const std::string_view path = mapping->binary->path();
-      const std::string_view name = path.substr(path.rfind('/') + 1);
+      const std::string_view name = file_name_of(path);
       last_binary_ = mapping->binary->serial();
       last_binary_kept_ = std::ranges::any_of(
           filter_.dsos, [&](const std::string& dso) { return dso == path || dso == name; });

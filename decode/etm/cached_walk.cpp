@@ -48,7 +48,7 @@ constexpr std::size_t kLookAhead = 16;
 }
 
 // How to read an address packet with no branch, since which form comes next cannot be predicted.
-// Indexed by the low five bits of the header and the top bit of the byte after it.
+// Indexed by the header, and the top bit of the byte after it.
 struct AddressForm {
   std::uint64_t kept = 0;    // Bits that come from an earlier address.
   std::uint64_t upper = 0;   // Bits that lie in the payload where they lie in the address.

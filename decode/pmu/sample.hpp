@@ -4,6 +4,26 @@
 
 namespace tracepipe {
 
+// The kernel's branch types, in their place in BranchEntry::flags.
+enum class BranchType : std::uint32_t {
+  unknown = 0,
+  conditional = 1U << 20U,
+  unconditional = 2U << 20U,
+  indirect = 3U << 20U,
+  call = 4U << 20U,
+  indirect_call = 5U << 20U,
+  function_return = 6U << 20U,
+  system_call = 7U << 20U,
+  system_return = 8U << 20U,
+  conditional_call = 9U << 20U,
+  conditional_return = 10U << 20U,
+  exception_return = 11U << 20U,
+  interrupt = 12U << 20U,
+  alignment_fault = 15U << 20U,
+  data_fault = (15U << 20U) | (1U << 26U),
+  instruction_fault = (15U << 20U) | (2U << 26U),
+};
+
 // One entry of a branch stack. An end that was not recorded (a half entry) has address 0.
 struct BranchEntry {
   Location from;
@@ -14,6 +34,9 @@ struct BranchEntry {
   [[nodiscard]] bool predicted() const { return (flags & 2U) != 0; }
   [[nodiscard]] unsigned cycles() const { return (flags >> 4U) & 0xFFFFU; }
   [[nodiscard]] unsigned type() const { return (flags >> 20U) & 0xFU; }
+  [[nodiscard]] BranchType plain_type() const {
+    return BranchType{type() << 20U};
+  }  // All faults read as the first.
   [[nodiscard]] unsigned speculation() const { return (flags >> 24U) & 3U; }
   [[nodiscard]] unsigned new_type() const { return (flags >> 26U) & 0xFU; }
   [[nodiscard]] unsigned privilege() const { return (flags >> 30U) & 7U; }

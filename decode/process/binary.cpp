@@ -17,4 +17,16 @@ const Symbol* Binary::symbol_at(FileOffset /*offset*/) const { return nullptr; }
 
 std::optional<SourceLine> Binary::line_at(FileOffset /*offset*/) const { return std::nullopt; }
 
+std::string_view file_name_of(std::string_view path) {
+  const std::string_view name = path.substr(path.rfind('/') + 1);
+  return name.empty() ? path : name;
+}
+
+std::optional<std::uint64_t> linked_address(std::span<const LoadSegment> segments, FileOffset offset) {
+  for (const LoadSegment& segment : segments) {
+    if (offset - segment.offset < segment.size) return offset - segment.offset + segment.address;
+  }
+  return std::nullopt;
+}
+
 }  // namespace tracepipe

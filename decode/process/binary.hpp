@@ -25,6 +25,10 @@ struct LoadSegment {
   bool operator==(const LoadSegment&) const = default;
 };
 
+// The address that the linker gave to a place in a file, as objdump and addr2line show it.
+[[nodiscard]] std::optional<std::uint64_t> linked_address(std::span<const LoadSegment> segments,
+                                                          FileOffset offset);
+
 struct SourceLine {
   std::string file;
   std::uint32_t line = 0;
@@ -40,8 +44,12 @@ enum class BinaryState : std::uint8_t {
   not_a_file,  // Anonymous memory, such as JIT code.
 };
 
+inline constexpr std::string_view kKernelPath = "[kernel.kallsyms]";
+
+[[nodiscard]] std::string_view file_name_of(std::string_view path);
+
 struct BinaryIdentity {
-  std::string path;      // As the recording names it; the kernel is "[kernel.kallsyms]".
+  std::string path;      // As the recording names it; the kernel is kKernelPath.
   std::string build_id;  // Lower-case hex: the recording's, else that of the file found, else empty.
   BinaryState state = BinaryState::not_found;
   std::vector<LoadSegment> segments;  // Empty where the file was never seen.

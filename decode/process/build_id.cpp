@@ -3,21 +3,13 @@
 #include <elf.h>
 
 #include "ingest/byte_cursor.hpp"
+#include "ingest/units.hpp"
 
 namespace tracepipe {
 namespace {
 
 constexpr std::string_view kHexDigits = "0123456789abcdef";
 constexpr std::size_t kMostDigits = 40;
-
-std::string to_hex(Bytes bytes) {
-  std::string hex;
-  for (const std::uint8_t byte : bytes) {
-    hex += kHexDigits[byte >> 4U];
-    hex += kHexDigits[byte & 0xFU];
-  }
-  return hex;
-}
 
 }  // namespace
 
@@ -55,7 +47,7 @@ std::string build_id_in_notes(Bytes notes, std::size_t alignment) {
     skip_padding();
     const Bytes content = cursor.take(content_size);
     skip_padding();
-    if (name == "GNU" && type == NT_GNU_BUILD_ID) return to_hex(content);
+    if (name == "GNU" && type == NT_GNU_BUILD_ID) return hex_digits(content);
     if (name == "VMCOREINFO") {
       constexpr std::string_view kField = "BUILD-ID=";
       const std::size_t at = as_text(content).find(kField);

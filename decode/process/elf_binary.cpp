@@ -30,7 +30,7 @@ std::optional<SourceLine> ElfBinary::line_at(FileOffset offset) const {
     const ElfFilePtr debug = find_debug_file(*file_, debug_places_);
     lines_ = std::make_unique<SourceLines>(debug ? debug : file_);
   }
-  const auto address = file_->address_of(offset);
+  const auto address = linked_address(file_->segments, offset);
   return address ? lines_->find(*address) : std::nullopt;
 }
 

@@ -88,13 +88,6 @@ ElfHandle ElfFile::parse() const {
   return ElfHandle(elf_begin(file.descriptor(), ELF_C_READ, nullptr));
 }
 
-std::optional<std::uint64_t> ElfFile::address_of(FileOffset offset) const {
-  for (const LoadSegment& segment : segments) {
-    if (offset - segment.offset < segment.size) return offset - segment.offset + segment.address;
-  }
-  return std::nullopt;
-}
-
 std::optional<FileOffset> ElfFile::offset_of(std::uint64_t address) const {
   const LoadSegment* segment = segment_at(segments, address);
   if (segment == nullptr) return std::nullopt;

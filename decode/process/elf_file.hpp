@@ -30,8 +30,7 @@ struct ElfFile {
   // Null if the file has changed.
   [[nodiscard]] ElfHandle parse() const;
 
-  // Between file offsets and the addresses that the linker gave.
-  [[nodiscard]] std::optional<std::uint64_t> address_of(FileOffset offset) const;
+  // Of an address that the linker gave.
   [[nodiscard]] std::optional<FileOffset> offset_of(std::uint64_t address) const;
 
   // Reads up to the end of the segment that holds `address`.

@@ -8,8 +8,6 @@
 
 namespace tracepipe {
 
-inline constexpr std::string_view kKernelPath = "[kernel.kallsyms]";
-
 // Where the kernel's text was. KASLR moves it at every boot, so perf gives the address of one
 // symbol, the anchor: _text, or _stext where kallsyms lacks that. A Mapping has no room for the
 // name, so its offsets carry it: _text is at offset 0, and _stext at 64 KiB, as on arm64.

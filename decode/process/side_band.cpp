@@ -4,6 +4,7 @@
 
 #include "decode/pmu/sample_decoder.hpp"
 #include "ingest/byte_cursor.hpp"
+#include "ingest/units.hpp"
 
 namespace tracepipe {
 namespace {
@@ -82,9 +83,8 @@ bool SideBand::apply_mapping(const KernelRecord& record, BatchWriter& out) {
     return true;
   }
   if (request.build_id.empty() && !info_->build_ids.empty()) {
-    constexpr std::string_view kKernel = "[kernel.kallsyms]";
-    const auto listed =
-        info_->build_ids.find(request.path.starts_with(kKernel) ? std::string(kKernel) : request.path);
+    const auto listed = info_->build_ids.find(request.path.starts_with(kKernelPath) ? std::string(kKernelPath)
+                                                                                    : request.path);
     if (listed != info_->build_ids.end()) request.build_id = listed->second;
   }
   const MappingPtr mapping = binaries_->map(request);

@@ -96,12 +96,8 @@ std::pair<std::string, std::string> label_in(TableOf kind, const Profile& profil
   return {fmt::format("+{:#x}", site.offset - start), fmt::format("{:#x}", site.offset)};
 }
 
-const SparseCounts::Entry* commonest(const SparseCounts& counts) {
-  const SparseCounts::Entry* best = nullptr;
-  for (const SparseCounts::Entry& entry : counts.entries()) {
-    if (best == nullptr || entry.count > best->count) best = &entry;
-  }
-  return best;
+std::optional<SparseCounts::Entry> commonest(const SparseCounts& counts) {
+  return counts.entries().empty() ? std::nullopt : std::optional(counts.by_count().front());
 }
 
 double percentage(std::uint64_t part, std::uint64_t whole) {
@@ -121,8 +117,8 @@ double Table::value(const TableColumn& column, const Measures& measures) const {
       return column.percentile == 0 ? measures.mean_latency()
                                     : measures.latency_percentile(column.percentile);
     case Format::data_source: {
-      const auto* source = commonest(measures.data_sources);
-      return source == nullptr ? -1 : percentage(source->count, measures.data_sources.total());
+      const std::optional source = commonest(measures.data_sources);
+      return !source ? -1 : percentage(source->count, measures.data_sources.total());
     }
     case Format::count:
       break;
@@ -165,14 +161,6 @@ std::string Table::describe_total() const {
   return fmt::format("{} {}{}", format_count(count), etm ? "instruction" : "sample", count == 1 ? "" : "s");
 }
 
-Measure weight_of(const Profile& profile, EventId event) {
-  if (profile[event].kind == Event::Kind::etm) return Measure::instructions;
-  const bool has_periods = std::ranges::any_of(profile.rows, [&](const Row& row) {
-    return row.key.event == event && row.measures[Measure::period] != 0;
-  });
-  return profile[event].kind == Event::Kind::pmu && has_periods ? Measure::period : Measure::samples;
-}
-
 std::vector<EventId> events_of(const Profile& profile) {
   std::vector<bool> used(profile.events.size());
   std::vector<EventId> events;
@@ -211,7 +199,7 @@ Table make_table(const Profile& profile, EventId event, TableOf kind,
     table.total += row.measures;
   }
 
-  const Measure weight = weight_of(profile, event);
+  const Measure weight = main_measure(table.event, table.total);
   table.columns = all_columns(table.event.kind, weight);
   std::erase_if(table.columns, [&](const TableColumn& column) { return !has_data(column, table.total); });
   std::ranges::sort(table.rows, [&](const TableRow& a, const TableRow& b) {

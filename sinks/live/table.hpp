@@ -51,9 +51,6 @@ struct Table {
   [[nodiscard]] std::string describe_total() const;
 };
 
-// What makes code hot: instructions for ETM, records for SPE, the period for an ordinary event.
-[[nodiscard]] Measure weight_of(const Profile& profile, EventId event);
-
 // The events that have rows: trace first, the others by name.
 [[nodiscard]] std::vector<EventId> events_of(const Profile& profile);
 

@@ -134,17 +134,6 @@ std::vector<std::string> Vitals::notices() const {
   return notices;
 }
 
-std::string format_cpus(std::vector<Cpu> cpus) {
-  std::ranges::sort(cpus);
-  std::string text;
-  for (std::size_t first = 0, last = 0; first < cpus.size(); first = ++last) {
-    while (last + 1 < cpus.size() && raw(cpus[last + 1]) - 1 == raw(cpus[last])) ++last;
-    text += fmt::format("{}{}", first == 0 ? "" : ",", raw(cpus[first]));
-    if (last != first) text += fmt::format("-{}", raw(cpus[last]));
-  }
-  return text;
-}
-
 std::string format_roughly(std::uint64_t count) {
   if (count < 10'000) return format_count(count);
   auto value = static_cast<double>(count) / 1000;

@@ -32,7 +32,6 @@ class Vitals {
 
   void add(const Update& update);
 
-  [[nodiscard]] const Status& status() const { return status_; }
   [[nodiscard]] bool ended() const { return ended_; }
   [[nodiscard]] const std::deque<Reading>& readings() const { return readings_; }  // About one a second.
 
@@ -55,8 +54,6 @@ class Vitals {
   bool ended_ = false;
 };
 
-// "0-3,8"
-[[nodiscard]] std::string format_cpus(std::vector<Cpu> cpus);
 // "9,999", "12.3k", "4.56G"
 [[nodiscard]] std::string format_roughly(std::uint64_t count);
 

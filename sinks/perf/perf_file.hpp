@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "ingest/event_table.hpp"
 #include "ingest/record.hpp"
 #include "ingest/recording.hpp"
 #include "sinks/output_file.hpp"
@@ -12,13 +13,13 @@
 namespace tracepipe::perf_export {
 
 // Bits of an attr's sample_type.
-inline constexpr std::uint64_t kAddress = 1U << 3U;
-inline constexpr std::uint64_t kCallchain = 1U << 5U;
-inline constexpr std::uint64_t kCpu = 1U << 7U;
-inline constexpr std::uint64_t kBranchStack = 1U << 11U;
-inline constexpr std::uint64_t kWeight = 1U << 14U;
-inline constexpr std::uint64_t kDataSource = 1U << 15U;
-inline constexpr std::uint64_t kPhysicalAddress = 1U << 19U;
+inline constexpr std::uint64_t kAddress = mask_of(SampleBit::address);
+inline constexpr std::uint64_t kCallchain = mask_of(SampleBit::call_chain);
+inline constexpr std::uint64_t kCpu = mask_of(SampleBit::cpu);
+inline constexpr std::uint64_t kBranchStack = mask_of(SampleBit::branch_stack);
+inline constexpr std::uint64_t kWeight = mask_of(SampleBit::weight);
+inline constexpr std::uint64_t kDataSource = mask_of(SampleBit::data_source);
+inline constexpr std::uint64_t kPhysicalAddress = mask_of(SampleBit::physical_address);
 
 // Every event's samples have an id, an IP, a thread, a time and a period.
 struct EventType {

@@ -2,8 +2,6 @@
 // another has taken its place. So perf, which keeps no history, sees each sample in its own address space.
 #include "sinks/perf/perf_writer.hpp"
 
-#include <tsl/robin_map.h>
-
 #include <algorithm>
 #include <charconv>
 
@@ -26,8 +24,6 @@ constexpr std::size_t kMostRemembered = 65536;
 bool in_kernel(Spot spot) {
   return spot.mapping() != nullptr ? spot.mapping()->kernel : spot.address >> 63U != 0;
 }
-
-std::uint64_t key_of(std::int32_t id) { return static_cast<std::uint32_t>(id); }
 
 CpuMode mode_of(const SampleRow& row) {
   if (row.sample != nullptr && row.sample->mode != CpuMode::unknown) return row.sample->mode;
@@ -59,8 +55,8 @@ class PerfWriter final : public RowWriter {
 
   void task(const Origin& origin, const TaskEvent& event) override {
     if (event.kind != TaskEvent::Kind::exit) return;
-    threads_.erase(key_of(raw(origin.tid)));
-    if (raw(origin.tid) == raw(origin.pid)) processes_.erase(key_of(raw(origin.pid)));
+    threads_.erase(origin.tid);
+    if (raw(origin.tid) == raw(origin.pid)) processes_.erase(origin.pid);
   }
 
   void put(const SampleRow& row) override {
@@ -147,7 +143,7 @@ class PerfWriter final : public RowWriter {
 
   void announce_thread(const Origin& origin) {
     if (threads_.size() >= kMostRemembered) threads_.clear();
-    const auto [entry, added] = threads_.try_emplace(key_of(raw(origin.tid)));
+    const auto [entry, added] = threads_.try_emplace(origin.tid);
     KnownThread& known = entry.value();
     if (!added && known.pid == origin.pid && known.comm == origin.comm) return;
     const std::int32_t pid = raw(origin.pid);
@@ -164,14 +160,14 @@ class PerfWriter final : public RowWriter {
 
   // Without any kernel mapping, perf report warns of kptr_restrict. This one holds no code.
   void announce_no_kernel() {
-    const auto kernel = std::make_shared<Binary>(BinaryIdentity{.path = "[kernel.kallsyms]"});
+    const auto kernel = std::make_shared<Binary>(BinaryIdentity{.path = std::string(kKernelPath)});
     put_mapping({.tid = Tid{0}}, {.start = ~Address{1}, .length = 1, .binary = kernel, .kernel = true});
   }
 
   void announce_mapping(const Origin& origin, const Mapping* mapping) {
     if (mapping == nullptr) return;
     if (processes_.size() >= kMostRemembered) processes_.clear();
-    std::vector<KnownMapping>& known = mapping->kernel ? kernel_ : processes_[key_of(raw(origin.pid))];
+    std::vector<KnownMapping>& known = mapping->kernel ? kernel_ : processes_[origin.pid];
     if (std::ranges::find(known, mapping->serial, &KnownMapping::serial) != known.end()) return;
     std::erase_if(known, [mapping](const KnownMapping& other) {
       return mapping->contains(other.start) || mapping->start - other.start < other.length;
@@ -181,19 +177,19 @@ class PerfWriter final : public RowWriter {
   }
 
   void put_mapping(const Origin& origin, const Mapping& mapping) {
-    constexpr unsigned kHasBuildId = 1U << 14U;
     constexpr unsigned kReadAndExecute = 5;
     constexpr unsigned kPrivate = 2;
     std::string path = mapping.binary->path().substr(0, kLongestName);
     std::uint64_t offset = mapping.offset;
     // For the kernel, the offset is the address of the symbol that ends the name, or 0 if that is not known.
-    if (path == "[kernel.kallsyms]") {
+    if (path == kKernelPath) {
       path += "_text";
       offset = mapping.offset == 0 ? mapping.start : 0;
     }
     Packer id;
-    const unsigned misc = (put_build_id(id, mapping.binary->identity().build_id) ? kHasBuildId : 0) |
-                          raw(mapping.kernel ? CpuMode::kernel : CpuMode::user);
+    const unsigned misc =
+        (put_build_id(id, mapping.binary->identity().build_id) ? unsigned{raw(MiscBit::has_build_id)} : 0) |
+        raw(mapping.kernel ? CpuMode::kernel : CpuMode::user);
     Packer& out = begin_side_band(RecordType::mmap2, misc).put(raw(origin.pid)).put(raw(origin.tid));
     out.u64(mapping.start).u64(mapping.length).u64(offset).append(id.bytes());
     end_side_band(out.u32(kReadAndExecute).u32(kPrivate).text(path));
@@ -241,8 +237,8 @@ class PerfWriter final : public RowWriter {
   std::optional<PerfFile> file_;
   Itrace view_;
   std::vector<KnownEvent> events_;
-  tsl::robin_map<std::uint64_t, KnownThread, WordHash> threads_;
-  tsl::robin_map<std::uint64_t, std::vector<KnownMapping>, WordHash> processes_;
+  IdMap<Tid, KnownThread> threads_;
+  IdMap<Pid, std::vector<KnownMapping>> processes_;
   std::vector<KnownMapping> kernel_;
   std::uint64_t samples_ = 0;
 };

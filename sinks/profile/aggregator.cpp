@@ -8,8 +8,6 @@
 namespace tracepipe {
 namespace {
 
-constexpr unsigned kSystemCallBranch = 7;  // PERF_BR_SYSCALL
-
 std::optional<Address> data_address_of(const SpeSample& record, DataKey key) {
   if (key == DataKey::physical_cache_line) {
     return record.has(SpeField::physical) ? std::optional(record.physical_address()) : std::nullopt;
@@ -207,7 +205,7 @@ class Aggregator::Impl {
                        .context = context,
                        .from = sites_.instruction_at(batch, entry.from),
                        .to = sites_.instruction_at(batch, entry.to),
-                       .system_call = entry.type() == kSystemCallBranch,
+                       .system_call = entry.plain_type() == BranchType::system_call,
                        .count = 1,
                        .mispredicted = mispredicted,
                        .predictions = predictions,

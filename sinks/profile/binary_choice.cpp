@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "decode/process/build_id.hpp"
 #include "decode/process/elf_file.hpp"
 #include "sinks/profile/profile.hpp"
 
@@ -17,11 +18,6 @@ bool starts_build_id(std::string_view text, std::string_view build_id) {
          std::equal(text.begin(), text.end(), build_id.begin(), [](char given, char digit) {
            return std::tolower(static_cast<unsigned char>(given)) == digit;
          });
-}
-
-// perf pads a short id with zeros, and cuts a long one at 20 bytes.
-bool same_build(std::string_view one, std::string_view other) {
-  return starts_build_id(one, other) || starts_build_id(other, one);
 }
 
 }  // namespace

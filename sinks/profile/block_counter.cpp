@@ -28,7 +28,8 @@ Arrival arrival_from(const Mapping& mapping, FileOffset jump, const Batch& batch
   return mapping.binary->symbol_at(jump) == batch.symbol_at(target) ? Arrival::plain : Arrival::by_jump;
 }
 
-void count_arrival(const ProfileParts& parts, Scope scope, Arrival arrival, const Batch& batch, Location at) {
+void count_arrival(const ProfileParts& parts, CallScope scope, Arrival arrival, const Batch& batch,
+                   Location at) {
   const Mapping* mapping = batch[at.mapping];
   const bool enters =
       arrival == Arrival::by_call || (arrival == Arrival::by_jump && mapping != nullptr &&
@@ -66,11 +67,11 @@ const BlockCounter::Known& BlockCounter::look_up(const Mapping& mapping, BlockId
   return known;
 }
 
-Measures& BlockCounter::row(Scope scope, SiteId site) {
+Measures& BlockCounter::row(CallScope scope, SiteId site) {
   return profile_.builder.row({event_, scope.context, site, scope.callers});
 }
 
-void BlockCounter::count(Scope scope, const Mapping& mapping, BlockId block, std::uint64_t runs,
+void BlockCounter::count(CallScope scope, const Mapping& mapping, BlockId block, std::uint64_t runs,
                          std::uint64_t taken) {
   const Known& known = look_up(mapping, block);
   for (std::uint32_t index = 0; index < known.parts; ++index) {
@@ -91,8 +92,8 @@ void BlockCounter::count(Scope scope, const Mapping& mapping, BlockId block, std
   row(scope, known.callee)[Measure::calls] += taken;
 }
 
-void BlockCounter::count_arrivals(Scope scope, const Mapping& mapping, BlockId block, std::uint64_t by_call,
-                                  std::uint64_t by_jump) {
+void BlockCounter::count_arrivals(CallScope scope, const Mapping& mapping, BlockId block,
+                                  std::uint64_t by_call, std::uint64_t by_jump) {
   if (by_call + by_jump == 0) return;
   const Known& known = look_up(mapping, block);
   const std::uint64_t calls = by_call + (known.starts_function ? by_jump : 0);

@@ -33,13 +33,14 @@ enum class Arrival : std::uint8_t {
                                    Location target);
 
 // The context and stack under which code ran.
-struct Scope {
+struct CallScope {
   ContextId context{};
   StackId callers = kEmptyStack;
 };
 
 // Counts the arrival at the end of a run, where no step follows.
-void count_arrival(const ProfileParts& parts, Scope scope, Arrival arrival, const Batch& batch, Location at);
+void count_arrival(const ProfileParts& parts, CallScope scope, Arrival arrival, const Batch& batch,
+                   Location at);
 
 // For the blocks of one flow table, each of which it looks up in its binary once.
 class BlockCounter {
@@ -53,8 +54,8 @@ class BlockCounter {
   // A mapping of the same part of the same binary, which lives as long as this counter.
   [[nodiscard]] const Mapping& hold(const MappingPtr& mapping);
 
-  void count(Scope scope, const Mapping& mapping, BlockId block, std::uint64_t runs, std::uint64_t taken);
-  void count_arrivals(Scope scope, const Mapping& mapping, BlockId block, std::uint64_t by_call,
+  void count(CallScope scope, const Mapping& mapping, BlockId block, std::uint64_t runs, std::uint64_t taken);
+  void count_arrivals(CallScope scope, const Mapping& mapping, BlockId block, std::uint64_t by_call,
                       std::uint64_t by_jump);
 
  private:
@@ -67,7 +68,7 @@ class BlockCounter {
   };
 
   const Known& look_up(const Mapping& mapping, BlockId id);
-  Measures& row(Scope scope, SiteId site);
+  Measures& row(CallScope scope, SiteId site);
 
   ProfileParts profile_;
   EventId event_;

@@ -5,23 +5,19 @@
 namespace tracepipe {
 namespace {
 
-// perf's branch types.
-constexpr unsigned kUnknownType = 0;
-constexpr unsigned kReturn = 6;
-constexpr unsigned kConditionalCall = 9;
-constexpr unsigned kConditionalReturn = 10;
-
 // Exceptions and their returns are no part of a program's control flow.
 bool is_edge(const BranchEntry& entry) {
-  return entry.type() <= kReturn || entry.type() == kConditionalCall || entry.type() == kConditionalReturn;
+  using enum BranchType;
+  const BranchType type = entry.plain_type();
+  return type <= function_return || type == conditional_call || type == conditional_return;
 }
 
 bool is_return(const Batch& batch, const BranchEntry& entry) {
-  if (entry.type() != kUnknownType) return entry.type() == kReturn || entry.type() == kConditionalReturn;
+  using enum BranchType;
+  const BranchType type = entry.plain_type();
+  if (type != unknown) return type == function_return || type == conditional_return;
   return batch.symbol_at(entry.from) != batch.symbol_at(entry.to);
 }
-
-std::array<std::uint64_t, 1> key_of(Cpu cpu) { return {static_cast<std::uint32_t>(raw(cpu))}; }
 
 }  // namespace
 
@@ -30,14 +26,14 @@ BranchCounter::BranchCounter(BinaryChoice choice, bool spe_fall_throughs)
 
 void BranchCounter::consume(const Batch& batch, const Span& span) {
   if (span.kind == ItemKind::run) {
-    OpenRange& open = open_[key_of(span.lane)];
+    OpenRange& open = open_[span.lane];
     for (const Run& run : span.of(batch.runs)) follow(batch, run, open);
   } else if (span.kind == ItemKind::sample) {
     for (const Sample& sample : span.of(batch.samples)) count_stack(batch, sample);
   } else if (span.kind == ItemKind::spe) {
     for (const SpeSample& record : span.of(batch.spe)) count_record(batch, record);
   } else if (span.kind == ItemKind::gap) {
-    span.lane == kNoCpu ? close_ranges() : close(open_[key_of(span.lane)]);
+    span.lane == kNoCpu ? close_ranges() : close(open_[span.lane]);
   }
 }
 

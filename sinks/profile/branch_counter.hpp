@@ -87,7 +87,7 @@ class BranchCounter {
   std::vector<std::unique_ptr<BranchCounts>> builds_;
   WordMap<1, BranchCounts*> by_binary_;  // By Binary::serial(); null for those that do not match.
   std::vector<Plans> plans_;
-  WordMap<1, OpenRange> open_;  // By CPU.
+  IdMap<Cpu, OpenRange> open_;
   std::uint64_t branches_seen_ = 0;
   std::set<std::string> other_paths_;
   std::string other_build_id_;

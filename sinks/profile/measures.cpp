@@ -30,6 +30,14 @@ SparseCounts& SparseCounts::operator+=(const SparseCounts& other) {
   return *this;
 }
 
+std::vector<SparseCounts::Entry> SparseCounts::by_count() const {
+  std::vector<SparseCounts::Entry> entries = entries_;
+  std::sort(entries.begin(), entries.end(), [](const auto& left, const auto& right) {
+    return left.count != right.count ? left.count > right.count : left.key < right.key;
+  });
+  return entries;
+}
+
 std::uint64_t SparseCounts::total() const {
   std::uint64_t sum = 0;
   for (const Entry& entry : entries_) sum += entry.count;

@@ -45,6 +45,7 @@ class SparseCounts {
   SparseCounts& operator+=(const SparseCounts& other);
 
   [[nodiscard]] const std::vector<Entry>& entries() const { return entries_; }  // By rising key.
+  [[nodiscard]] std::vector<Entry> by_count() const;                            // Largest first.
   [[nodiscard]] std::uint64_t total() const;
 
  private:

@@ -178,18 +178,6 @@ Measure main_measure(const Event& event, const Measures& total) {
   return total[Measure::period] != 0 ? Measure::period : Measure::samples;
 }
 
-std::string_view file_name_of(std::string_view path) {
-  const std::string_view name = path.substr(path.rfind('/') + 1);
-  return name.empty() ? path : name;
-}
-
-std::optional<std::uint64_t> linked_address(std::span<const LoadSegment> segments, FileOffset offset) {
-  for (const LoadSegment& segment : segments) {
-    if (offset - segment.offset < segment.size) return offset - segment.offset + segment.address;
-  }
-  return std::nullopt;
-}
-
 std::vector<std::string> build_marks(const Profile& profile) {
   constexpr std::size_t kShownDigits = 8;
   tsl::robin_map<std::string_view, unsigned> uses;

@@ -182,10 +182,6 @@ struct Profile {
 // What an event's rows are weighed by unless the user chooses: instructions, samples or their periods.
 [[nodiscard]] Measure main_measure(const Event& event, const Measures& total);
 
-[[nodiscard]] std::string_view file_name_of(std::string_view path);
-// The address that the linker gave to a place in a file, as objdump and addr2line show it.
-[[nodiscard]] std::optional<std::uint64_t> linked_address(std::span<const LoadSegment> segments,
-                                                          FileOffset offset);
 // By module: nothing, or " (1a2b3c4d)" from its build id if another module has the same file name.
 [[nodiscard]] std::vector<std::string> build_marks(const Profile& profile);
 

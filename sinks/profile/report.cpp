@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <numeric>
 #include <set>
 
 #include "ingest/units.hpp"
@@ -28,16 +29,9 @@ std::string joined(const Parts& parts, std::string_view separator) {
 }
 
 std::string losses(const Profile& profile, const Counters& counters) {
-  std::vector<std::string> causes;
-  std::uint64_t gaps = 0;
-  for (std::size_t cause = 0; cause < kGapCauses; ++cause) {
-    if (profile.gaps[cause] == 0) continue;
-    gaps += profile.gaps[cause];
-    causes.push_back(
-        fmt::format("{} {}", format_count(profile.gaps[cause]), name_of(static_cast<GapCause>(cause))));
-  }
+  const std::uint64_t gaps = std::reduce(profile.gaps.begin(), profile.gaps.end());
   std::vector<std::string> parts;
-  if (gaps != 0) parts.push_back(fmt::format("{} ({})", counted(gaps, "gap"), joined(causes, ", ")));
+  if (gaps != 0) parts.push_back(fmt::format("{} ({})", counted(gaps, "gap"), format_gaps(profile.gaps)));
   if (counters.lost_records != 0) parts.push_back(counted(counters.lost_records, "perf record"));
   if (counters.malformed_records != 0)
     parts.push_back(counted(counters.malformed_records, "malformed record"));
@@ -73,7 +67,7 @@ std::string header(const Profile& profile, const ReportSource& source) {
 struct Line {
   Time time = kNoTime;
   std::uint64_t weight = 0;
-  Cells names;
+  TextCells names;
   std::size_t source = 0;
 };
 
@@ -104,7 +98,7 @@ std::string more_rows(std::size_t count) {
   return fmt::format("({}; --limit 0 shows all)", counted(count, "more row"));
 }
 
-void append(Cells& cells, const Cells& more) { cells.insert(cells.end(), more.begin(), more.end()); }
+void append(TextCells& cells, const TextCells& more) { cells.insert(cells.end(), more.begin(), more.end()); }
 
 // The tables of one event.
 class EventReport {
@@ -196,8 +190,8 @@ class EventReport {
       column.numbers ? table.add_number_column(column.title) : table.add_text_column(column.title);
     }
     keys_.add_titles(table);
-    const auto cells_of = [&](std::string inclusive, const Measures& measures, const Cells& names) {
-      Cells cells;
+    const auto cells_of = [&](std::string inclusive, const Measures& measures, const TextCells& names) {
+      TextCells cells;
       if (has_stacks_) cells.push_back(std::move(inclusive));
       for (const MeasureColumn& column : columns) cells.push_back(column.cell(measures));
       append(cells, names);
@@ -253,7 +247,7 @@ class EventReport {
     table.add_number_column("Share");
     table.add_number_column("Loads");
     table.add_text_column("Source");
-    for (const SparseCounts::Entry& entry : by_count(total_.data_sources)) {
+    for (const SparseCounts::Entry& entry : total_.data_sources.by_count()) {
       table.add_row({format_percent(entry.count, loads, 2), format_count(entry.count),
                      profile_.data_sources[entry.key]});
     }
@@ -278,12 +272,12 @@ class EventReport {
     keys.add_titles(table);
     table.add_text_column("From");
     table.add_text_column("To");
-    const auto cells_of = [&](const Edge& edge, const Cells& names) {
+    const auto cells_of = [&](const Edge& edge, const TextCells& names) {
       const double cycles =
           static_cast<double>(edge.cycles) / static_cast<double>(std::max<std::uint64_t>(edge.timed, 1));
-      Cells cells{format_percent(by_misses ? edge.mispredicted : edge.count, whole, 2),
-                  format_count(edge.count), format_percent(edge.mispredicted, edge.predictions, 1),
-                  edge.timed == 0 ? "-" : fmt::format("{:.1f}", cycles)};
+      TextCells cells{format_percent(by_misses ? edge.mispredicted : edge.count, whole, 2),
+                      format_count(edge.count), format_percent(edge.mispredicted, edge.predictions, 1),
+                      edge.timed == 0 ? "-" : fmt::format("{:.1f}", cycles)};
       append(cells, names);
       return cells;
     };
@@ -317,7 +311,7 @@ class EventReport {
     }
     const std::size_t shown = rank(lines, options_.limit, [&](Line& line) {
       const Row& row = stacks.rows[line.source];
-      Cells frames;
+      TextCells frames;
       for (const SiteId site : stacks.frames_of(row)) frames.push_back(keys.frame_name(site));
       keys.add_cells(row.key, line.names);
       line.names.push_back(joined(frames, " > "));
@@ -332,7 +326,7 @@ class EventReport {
     keys.add_titles(table);
     table.add_text_column("Stack");
     for (const Line& line : lines) {
-      Cells cells{format_percent(line.weight, total_[weight_], 2), format_count(line.weight)};
+      TextCells cells{format_percent(line.weight, total_[weight_], 2), format_count(line.weight)};
       append(cells, line.names);
       table.add_row(cells);
       rest -= line.weight;

@@ -29,23 +29,15 @@ std::string seconds_of(Time time) {
              : fmt::format("{}.{:09}", time.count() / kPerSecond, fraction);
 }
 
-// "0-3,7"
-std::string cpu_list(const SparseCounts& cpus) {
-  const std::vector<SparseCounts::Entry>& entries = cpus.entries();
-  std::string text;
-  for (std::size_t first = 0; first < entries.size();) {
-    std::size_t last = first;
-    while (last + 1 < entries.size() && entries[last + 1].key == entries[last].key + 1) ++last;
-    text += (first == 0 ? "" : ",") + std::to_string(entries[first].key);
-    if (last != first) text += '-' + std::to_string(entries[last].key);
-    first = last + 1;
-  }
-  return text.empty() ? "-" : text;
+std::string cpu_list(const SparseCounts& counts) {
+  std::vector<Cpu> cpus;
+  for (const SparseCounts::Entry& entry : counts.entries()) cpus.push_back(static_cast<Cpu>(entry.key));
+  return cpus.empty() ? "-" : format_cpus(cpus);
 }
 
 std::string main_sources(const Profile& profile, const SparseCounts& sources) {
   constexpr std::size_t kShown = 2;
-  std::vector<SparseCounts::Entry> entries = by_count(sources);
+  std::vector<SparseCounts::Entry> entries = sources.by_count();
   entries.resize(std::min(entries.size(), kShown));
   std::string text;
   for (const SparseCounts::Entry& entry : entries) {
@@ -143,7 +135,7 @@ void KeyColumns::add_titles(TextTable& table) const {
   }
 }
 
-void KeyColumns::add_cells(const RowKey& key, Cells& cells) const {
+void KeyColumns::add_cells(const RowKey& key, TextCells& cells) const {
   for (const SortKey column : keys_) cells.push_back(cell(column, key));
 }
 
@@ -223,14 +215,6 @@ std::vector<MeasureColumn> measure_columns(const Profile& profile, const Event& 
     columns.rate("Mispred", Measure::mispredicted, Measure::predictions);
   }
   return columns.take();
-}
-
-std::vector<SparseCounts::Entry> by_count(const SparseCounts& counts) {
-  std::vector<SparseCounts::Entry> entries = counts.entries();
-  std::sort(entries.begin(), entries.end(), [](const auto& left, const auto& right) {
-    return left.count != right.count ? left.count > right.count : left.key < right.key;
-  });
-  return entries;
 }
 
 }  // namespace tracepipe

@@ -8,7 +8,7 @@
 
 namespace tracepipe {
 
-using Cells = std::vector<std::string>;
+using TextCells = std::vector<std::string>;
 
 // Names rows by the sort keys.
 class KeyColumns {
@@ -20,7 +20,7 @@ class KeyColumns {
   [[nodiscard]] KeyColumns contexts_only() const;
 
   void add_titles(TextTable& table) const;
-  void add_cells(const RowKey& key, Cells& cells) const;
+  void add_cells(const RowKey& key, TextCells& cells) const;
 
   [[nodiscard]] std::string instruction_name(SiteId id) const;  // "main+0x1c"
   [[nodiscard]] std::string frame_name(SiteId id) const;
@@ -45,8 +45,5 @@ struct MeasureColumn {
 // The columns that suit an event, without those for which it has nothing. Shares are of `weight`.
 [[nodiscard]] std::vector<MeasureColumn> measure_columns(const Profile& profile, const Event& event,
                                                          const Measures& total, Measure weight);
-
-// Largest first.
-[[nodiscard]] std::vector<SparseCounts::Entry> by_count(const SparseCounts& counts);
 
 }  // namespace tracepipe

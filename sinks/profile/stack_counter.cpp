@@ -39,7 +39,7 @@ class StackCounter final : public FlowCounter, private CallStacks::Listener {
     const Mapping* mapping;
     PathId path;
     Stretch stretch;
-    Scope scope;
+    CallScope scope;
   };
 
   struct RecentFrame {
@@ -59,7 +59,7 @@ class StackCounter final : public FlowCounter, private CallStacks::Listener {
   }
 
   void ran(const CallStack& stack, const Step& step, const Stretch& stretch) override {
-    const Scope scope{context_, id_of(stack.frames())};
+    const CallScope scope{context_, id_of(stack.frames())};
     const auto [entry, added] = visits_.try_emplace(
         {word_of(scope.context, scope.callers),
          word_of((table_index_ * (Path::kMostBlocks + 1)) + stretch.first_block, step.path)});
@@ -84,7 +84,7 @@ class StackCounter final : public FlowCounter, private CallStacks::Listener {
     count_arrival(parts_, {context_, callers}, arrival_, *batch_, run_->next);
   }
 
-  Visits add_tally(Scope scope, const Step& step, const Stretch& stretch) {
+  Visits add_tally(CallScope scope, const Step& step, const Stretch& stretch) {
     const Mapping& mapping = table_->hold(batch_->mappings[raw(step.mapping)]);
     const Path& path = table_->flow()[step.path];
     const Arrival leads_to = stretch.first_block + stretch.blocks == path.blocks

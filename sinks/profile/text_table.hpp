@@ -5,7 +5,7 @@
 
 namespace tracepipe {
 
-// Columns that line up on a terminal. Cells can hold any bytes: they are made printable here.
+// Columns that line up on a terminal. TextCells can hold any bytes: they are made printable here.
 class TextTable {
  public:
   void add_number_column(std::string title) { columns_.push_back({std::move(title), true}); }

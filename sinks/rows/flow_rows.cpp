@@ -5,11 +5,7 @@
 #include "sinks/rows/branch_class.hpp"
 
 namespace tracepipe {
-namespace {
-
-std::uint64_t cpu_key(Cpu cpu) { return static_cast<std::uint32_t>(raw(cpu)); }
-
-}  // namespace
+namespace {}  // namespace
 
 std::uint32_t wanted_branch_flags(const Itrace& view) {
   if (!view.calls && !view.returns) return view.branches || !view.chooses_samples() ? flag::kBranch : 0;
@@ -37,14 +33,14 @@ void FlowRows::consume(const Batch& batch, const Span& span) {
   for (const Gap& gap : span.of(batch.gaps)) {
     const Cpu cpu = batch[gap.origin].cpu;
     for (auto state = cpus_.begin(); state != cpus_.end(); ++state) {
-      if (cpu == kNoCpu || state->first == cpu_key(cpu)) state.value().history.clear();
+      if (cpu == kNoCpu || state->first == cpu) state.value().history.clear();
     }
   }
 }
 
 void FlowRows::expand(const Batch& batch, const Span& span, std::uint32_t index) {
   const Run& run = batch.runs[index];
-  cpu_ = &cpus_.try_emplace(cpu_key(batch[run.origin].cpu), history_depth_).first.value();
+  cpu_ = &cpus_.try_emplace(batch[run.origin].cpu, history_depth_).first.value();
   if (wanted_flags_ == 0 && history_depth_ == 0 && !stacks_ && run.instructions < period_ - cpu_->counted) {
     cpu_->counted += run.instructions;
     cpu_->cycles += run.cycles;
@@ -156,7 +152,6 @@ void FlowRows::branch(Spot from, Spot to, std::uint32_t flags, BranchType type) 
   if ((flags & wanted_flags_) != 0) {
     row_.address = to;
     row_.flags = flags;
-    row_.type = type;
     emit(RowKind::branch, from);
   }
   if (history_depth_ != 0 && (flags & (flag::kTraceBegin | flag::kTraceEnd)) == 0)

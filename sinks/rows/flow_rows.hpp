@@ -1,7 +1,5 @@
 #pragma once
 
-#include <tsl/robin_map.h>
-
 #include <vector>
 
 #include "ingest/hash.hpp"
@@ -47,7 +45,7 @@ class FlowRows : private CallStacks::Listener {
   std::size_t chain_depth_;
   RowTaker& taker_;
   std::optional<CallStacks> stacks_;
-  tsl::robin_map<std::uint64_t, CpuState, WordHash> cpus_;
+  IdMap<Cpu, CpuState> cpus_;
 
   // The run that is being expanded.
   const Batch* batch_ = nullptr;

@@ -64,26 +64,6 @@ inline constexpr std::uint32_t kMispredicted = 1U << 15U;
 inline constexpr std::uint32_t kNotTaken = 1U << 16U;
 }  // namespace flag
 
-// The kernel's branch types, in their place in BranchEntry::flags.
-enum class BranchType : std::uint32_t {
-  unknown = 0,
-  conditional = 1U << 20U,
-  unconditional = 2U << 20U,
-  indirect = 3U << 20U,
-  call = 4U << 20U,
-  indirect_call = 5U << 20U,
-  function_return = 6U << 20U,
-  system_call = 7U << 20U,
-  system_return = 8U << 20U,
-  conditional_call = 9U << 20U,
-  conditional_return = 10U << 20U,
-  exception_return = 11U << 20U,
-  interrupt = 12U << 20U,
-  alignment_fault = 15U << 20U,
-  data_fault = (15U << 20U) | (1U << 26U),
-  instruction_fault = (15U << 20U) | (2U << 26U),
-};
-
 enum class RowKind : std::uint8_t { branch, instruction, spe, sample, gap };
 
 // All that it points to is valid only during the call that hands it over.
@@ -104,7 +84,6 @@ struct SampleRow {
   std::uint64_t cycles = 0;  // Counted by ETM since the CPU's last row that had any.
   std::span<const Spot> callchain;
   std::span<const RowBranch> branches;
-  BranchType type = BranchType::unknown;  // Of an ETM branch.
 
   // The item, by kind.
   const SpeSample* spe = nullptr;

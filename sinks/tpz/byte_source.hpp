@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "sinks/stored_input.hpp"
+#include "sinks/tpz/stored_input.hpp"
 
 namespace tracepipe::tpz {
 

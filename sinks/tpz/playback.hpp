@@ -2,9 +2,9 @@
 
 #include <functional>
 
-#include "sinks/stored_input.hpp"
 #include "sinks/tpz/chapter_reader.hpp"
 #include "sinks/tpz/frame_scanner.hpp"
+#include "sinks/tpz/stored_input.hpp"
 #include "sinks/tpz/time_selection.hpp"
 
 namespace tracepipe::tpz {

@@ -119,10 +119,6 @@ std::optional<Time> parse_wall_time(std::string_view text) {
                           text, why));
 }
 
-// Both stop at the ends of time.
-Time plus(Time time, Time more) { return more > kEndOfTime - time ? kEndOfTime : time + more; }
-Time minus(Time time, Time less) { return time - std::min(time, less); }
-
 Time magnitude(std::int64_t offset) {
   const auto bits = static_cast<std::uint64_t>(offset);
   return Time{offset < 0 ? 0 - bits : bits};

@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "decode/batch.hpp"
+#include "tests/support/executed_blocks.hpp"
 
 namespace fuzz {
 

@@ -2,6 +2,7 @@
 #include "decode/etm/etm_decoder.hpp"
 #include "tests/fuzz/checks.hpp"
 #include "tests/fuzz/seed_history.hpp"
+#include "tests/support/executed_blocks.hpp"
 #include "tests/synth/etm_packets.hpp"
 
 using namespace tracepipe;

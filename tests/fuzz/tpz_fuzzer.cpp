@@ -3,8 +3,8 @@
 
 #include "decode/etm/etm_decoder.hpp"
 #include "ingest/error.hpp"
-#include "sinks/stored_input.hpp"
 #include "sinks/tpz/payload.hpp"
+#include "sinks/tpz/stored_input.hpp"
 #include "tests/fuzz/checks.hpp"
 #include "tests/synth/buffer.hpp"
 #include "tests/synth/random.hpp"

@@ -84,8 +84,6 @@ EtmPackets& EtmPackets::overflow() {
   return *this;
 }
 
-EtmPackets& EtmPackets::ignore(std::size_t count) { return raw(Buffer(count, 0x70)); }
-
 EtmPackets& EtmPackets::event(unsigned mask) {
   header(0x70U | mask);
   return *this;

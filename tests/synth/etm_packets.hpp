@@ -57,7 +57,6 @@ class EtmPackets {
   EtmPackets& sync();  // A-sync and Trace Info.
   EtmPackets& trace_on();
   EtmPackets& overflow();
-  EtmPackets& ignore(std::size_t count = 1);
   EtmPackets& event(unsigned mask);
   EtmPackets& raw(View bytes);
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "decode/etm/etm_decoder.hpp"
+#include "tests/support/executed_blocks.hpp"
 
 namespace bare {
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "ingest/byte_cursor.hpp"
-#include "sinks/stored_input.hpp"
 #include "sinks/tpz/frame.hpp"
+#include "sinks/tpz/stored_input.hpp"
 #include "sinks/tpz/tpz_sink.hpp"
 #include "tests/sinks/tpz/random_items.hpp"
 #include "tests/sinks/tpz/transcript.hpp"

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "sinks/sink.hpp"
+#include "tests/support/executed_blocks.hpp"
 
 namespace tracepipe::testing {
 

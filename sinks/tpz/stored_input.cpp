@@ -1,4 +1,4 @@
-#include "sinks/stored_input.hpp"
+#include "sinks/tpz/stored_input.hpp"
 
 #include <fmt/core.h>
 #include <sys/stat.h>
