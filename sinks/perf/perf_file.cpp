@@ -22,7 +22,9 @@ constexpr std::uint64_t kDataStart = kAttrsStart + (kAttrEntrySize * PerfFile::k
 enum FeatureNumber : std::uint8_t { host = 3, kernel_release = 4, architecture = 6, event_names = 12 };
 
 void put_attr(Packer& out, const EventType& event) {
-  constexpr std::uint64_t kCommonFields = 0x1'0107;  // IDENTIFIER, IP, TID, TIME, PERIOD.
+  constexpr std::uint64_t kCommonFields = mask_of(SampleBit::identifier) | mask_of(SampleBit::ip) |
+                                          mask_of(SampleBit::tid) | mask_of(SampleBit::time) |
+                                          mask_of(SampleBit::period);
   constexpr std::uint64_t kSampleIdAll = 1U << 18U;
   constexpr std::uint64_t kAnyBranchWithType = (1U << 3U) | (1U << 16U);
   // perf prints hardware event 4 with a period of 1 as "from => to".

@@ -16,17 +16,20 @@ std::optional<Address> data_address_of(const SpeSample& record, DataKey key) {
 }
 
 void count_events(const SpeSample& record, Measures& into) {
-  const auto add = [&](Measure measure, bool happened) { into[measure] += happened ? 1 : 0; };
+  // In numbers and not truth values, for which the compiler would branch on what cannot be predicted.
+  const auto bit = [events = record.events](SpeEvent event) { return (events >> raw(event)) & 1U; };
+  const auto is = [kind = record.operation_class](SpeClass wanted) { return std::uint64_t{kind == wanted}; };
   const auto add_level = [&](Measure accesses, SpeEvent access, Measure misses, SpeEvent miss) {
-    add(accesses, record.has(access) || record.has(miss));
-    add(misses, record.has(miss));
+    into[accesses] += bit(access) | bit(miss);
+    into[misses] += bit(miss);
   };
-  add(Measure::samples, true);
-  add(Measure::loads, record.operation_class == SpeClass::load_store && !record.is_store());
-  add(Measure::stores, record.is_store());
-  add(Measure::branches, record.operation_class == SpeClass::branch || record.has(SpeEvent::mispredicted));
-  add(Measure::mispredicted, record.has(SpeEvent::mispredicted));
-  add(Measure::remote_accesses, record.has(SpeEvent::remote_access));
+  const std::uint64_t stores = is(SpeClass::load_store) & record.operation;
+  ++into[Measure::samples];
+  into[Measure::loads] += is(SpeClass::load_store) - stores;
+  into[Measure::stores] += stores;
+  into[Measure::branches] += is(SpeClass::branch) | bit(SpeEvent::mispredicted);
+  into[Measure::mispredicted] += bit(SpeEvent::mispredicted);
+  into[Measure::remote_accesses] += bit(SpeEvent::remote_access);
   add_level(Measure::l1d_accesses, SpeEvent::l1d_access, Measure::l1d_misses, SpeEvent::l1d_miss);
   add_level(Measure::llc_accesses, SpeEvent::llc_access, Measure::llc_misses, SpeEvent::llc_miss);
   add_level(Measure::tlb_accesses, SpeEvent::tlb_access, Measure::tlb_misses, SpeEvent::tlb_miss);

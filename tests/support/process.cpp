@@ -192,8 +192,10 @@ Result run_tracepipe(const Command& arguments, synth::View input, const Launch& 
   return run(tracepipe(arguments), input, launch);
 }
 
+Command shell_command(const std::string& script) { return {"bash", "-o", "pipefail", "-c", script}; }
+
 Result run_shell(const std::string& script, synth::View input, const Launch& launch) {
-  return run({"bash", "-o", "pipefail", "-c", script}, input, launch);
+  return run(shell_command(script), input, launch);
 }
 
 bool has_tool(std::string_view name) {

@@ -67,12 +67,12 @@ class Child {
 // The command that starts this build's programs, through the emulator in a cross build.
 [[nodiscard]] Command tracepipe(const Command& arguments = {});
 [[nodiscard]] Command tracepipe_demo(const Command& arguments = {});
-[[nodiscard]] std::string shell_words(const Command& command);  // Quoted, for use in run_shell().
+[[nodiscard]] Command shell_command(const std::string& script);  // bash, with pipefail.
+[[nodiscard]] std::string shell_words(const Command& command);   // Quoted, for use in run_shell().
 
 Result run(const Command& command, synth::View input = {}, const Launch& launch = {});
 Result run_tracepipe(const Command& arguments, synth::View input = {}, const Launch& launch = {});
-Result run_shell(const std::string& script, synth::View input = {},
-                 const Launch& launch = {});  // bash, pipefail.
+Result run_shell(const std::string& script, synth::View input = {}, const Launch& launch = {});
 
 [[nodiscard]] bool has_tool(std::string_view name);  // On PATH.
 

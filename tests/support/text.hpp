@@ -1,7 +1,9 @@
 // Reading what programs print.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -21,6 +23,16 @@ using Strings = std::vector<std::string>;
 
 [[nodiscard]] std::string hex(std::uint64_t value);              // As "0x1f".
 [[nodiscard]] std::uint64_t number_of(const std::string& text);  // Decimal or 0x hex; 0 if empty.
+
+// Names the first difference, where Catch2 would print both lists. Empty if they are equal.
+template <class Items, class Show = std::identity>
+[[nodiscard]] std::string first_difference(const Items& got, const Items& expected, Show show = {}) {
+  const auto [left, right] = std::ranges::mismatch(got, expected);
+  if (left == got.end() && right == expected.end()) return {};
+  return std::to_string(got.size()) + " items for " + std::to_string(expected.size()) + "; at item " +
+         std::to_string(left - got.begin()) + "\n     got: " + (left == got.end() ? "the end" : show(*left)) +
+         "\nexpected: " + (right == expected.end() ? "the end" : show(*right));
+}
 
 // CSV as in RFC 4180, with a header row.
 struct Csv {

@@ -3,27 +3,16 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <array>
 #include <cstdio>
 
 #include "ingest/error.hpp"
-#include "tests/support/skip.hpp"
-#include "tests/support/text.hpp"
-#include "tests/synth/elf_image.hpp"
+#include "tests/decode/binaries/store_fixture.hpp"
 
-namespace tracepipe {
+namespace tracepipe::store_test {
 namespace {
-
-using support::contains;
-using support::TempDir;
-using synth::ElfImage;
-
-constexpr FileOffset kText = ElfImage::kTextOffset;
-constexpr const char* kId = "aa112233445566778899aabbccddeeff00112233";
-constexpr const char* kOtherId = "bb112233445566778899aabbccddeeff00112233";
 
 // A program whose one instruction says which build it is.
 synth::Buffer program(std::uint32_t mark, const std::string& build_id = kId) {
@@ -32,35 +21,8 @@ synth::Buffer program(std::uint32_t mark, const std::string& build_id = kId) {
   return image.bytes();
 }
 
-// 0 if there is no code.
-std::uint32_t word_at(const MappingPtr& mapping, FileOffset offset = kText) {
-  std::uint32_t word = 0;
-  return mapping->binary->read(offset, {reinterpret_cast<std::uint8_t*>(&word), 4}) == 4 ? word : 0;
-}
-
-BinaryState state_of(const MappingPtr& mapping) { return mapping->binary->identity().state; }
-
-std::string name_at(const MappingPtr& mapping, Address address) {
-  const Symbol* symbol = mapping->binary->symbol_at(mapping->offset_of(address));
-  return symbol == nullptr ? "" : symbol->name;
-}
-
 MappingRequest request(const std::string& path, const std::string& build_id = "", std::uint64_t inode = 0) {
   return {.start = 0x40'0000, .length = 0x2000, .path = path, .build_id = build_id, .inode = inode};
-}
-
-Recording board() { return {.host = "another-board", .architecture = "aarch64", .trace = TraceKind::etm}; }
-
-Recording this_host() {
-  utsname host{};
-  REQUIRE(uname(&host) == 0);
-  return {.host = host.nodename, .kernel_release = host.release};
-}
-
-Recording this_boot() {
-  Recording recording = this_host();
-  recording.boot_id = support::words_of(support::run({"cat", "/proc/sys/kernel/random/boot_id"}).out).at(0);
-  return recording;
 }
 
 std::uint64_t inode_of(const std::string& path) {
@@ -68,18 +30,6 @@ std::uint64_t inode_of(const std::string& path) {
   REQUIRE(stat(path.c_str(), &status) == 0);
   return status.st_ino;
 }
-
-struct Store : BinaryStore {
-  explicit Store(CodeOptions options, const Recording& recording = board())
-      : BinaryStore(std::move(options)) {
-    set_recording(recording);
-  }
-  bool warns_of(std::string_view part) {
-    std::string all;
-    for (const std::string& warning : take_warnings()) all += warning;
-    return contains(all, part);
-  }
-};
 
 TEST_CASE("the first symfs folder with the right build wins", "[binaries]") {
   const TempDir dir;
@@ -329,176 +279,5 @@ TEST_CASE("paths that the user gives are checked before any mapping", "[binaries
   CHECK(contains(message({.kallsyms = dir / "fifo"}), "not a regular file"));
 }
 
-// A kernel that was linked at kLinked and ran at kMoved.
-constexpr Address kLinked = 0xFFFF'8000'8000'0000;
-constexpr Address kMoved = 0xFFFF'C123'4560'0000;
-constexpr Address kModule = 0xFFFF'C123'0000'0000;
-
-synth::Buffer vmlinux(const std::string& build_id = kId) {
-  ElfImage image{.base = kLinked - kText, .build_id = build_id};
-  image.function("_text", {10, 11});
-  image.function("_stext", {12});
-  image.function("schedule", {13, 14});
-  return image.bytes();
-}
-
-synth::Buffer kcore(Address start, const std::vector<std::uint32_t>& code) {
-  return ElfImage{.base = start - kText, .build_id = "", .code = code}.bytes();
-}
-
-constexpr std::string_view kKallsyms =
-    "ffffc12345600000 T _text\n"
-    "ffffc12345600008 T _stext\n"
-    "ffffc1234560000c t __schedule_alias\n"
-    "ffffc1234560000c T schedule\n"
-    "ffffc12345600010 D some_data\n"
-    "ffffc12300000000 t fat_read\t[my_fat]\n"
-    "ffffc12300000004 t fat_write\t[my_fat]\n";
-
-MappingRequest kernel_text(const std::string& anchor = "_text", const std::string& build_id = kId) {
-  const Address start = anchor == "_text" ? kMoved : kMoved + 8;
-  return {.start = start,
-          .length = 0x1000,
-          .page_offset = start,
-          .path = "[kernel.kallsyms]" + anchor,
-          .build_id = build_id,
-          .kernel = true};
-}
-
-std::uint32_t word_at_address(const MappingPtr& mapping, Address address) {
-  return word_at(mapping, mapping->offset_of(address));
-}
-
-TEST_CASE("vmlinux is moved to where KASLR put the kernel, also when it is read later",
-          "[binaries][kernel]") {
-  const std::string anchor = GENERATE("_text", "_stext");
-  const TempDir dir;
-  const MappingPtr without = Store({}).map(kernel_text(anchor));
-  CHECK(state_of(without) == BinaryState::not_found);
-
-  Store store({.vmlinux = dir.write("vmlinux", vmlinux())});
-  for (const MappingPtr& mapping : {store.map(kernel_text(anchor)), store.find_again(*without)}) {
-    CHECK(mapping->binary->path() == "[kernel.kallsyms]");
-    CHECK(mapping->offset == without->offset);
-    CHECK(state_of(mapping) == BinaryState::verified);
-    CHECK(word_at_address(mapping, kMoved + 12) == 13);
-    CHECK(name_at(mapping, kMoved + 16) == "schedule");
-  }
-  CHECK(store.warns_of("patches its own text"));
-  CHECK(store.take_warnings().empty());
-}
-
-TEST_CASE("a kernel mapping from old perf, which starts at 0, leaves user addresses alone",
-          "[binaries][kernel]") {
-  const TempDir dir;
-  dir.write("boot/vmlinux-6.1.0", vmlinux());
-  Store store({.symfs = {dir.path()}}, {.kernel_release = "6.1.0"});
-  MappingRequest old = kernel_text("_stext", "");
-  old.start = 0;
-  old.length = kMoved + 0x1000;
-  const MappingPtr mapping = store.map(old);
-  CHECK_FALSE(mapping->contains(0x40'0000));
-  CHECK(mapping->start + mapping->length == kMoved + 0x1000);
-  CHECK(name_at(mapping, kMoved + 12) == "schedule");
-  CHECK(store.take_warnings().empty());  // No ETM trace, so no code is read.
-}
-
-TEST_CASE("another kernel's vmlinux is not used", "[binaries][kernel]") {
-  const TempDir dir;
-  Store store({.vmlinux = dir.write("vmlinux", vmlinux(kOtherId))});
-  const MappingPtr mapping = store.map(kernel_text());
-  CHECK(state_of(mapping) == BinaryState::other_build);
-  CHECK(word_at_address(mapping, kMoved) == 0);
-  CHECK(name_at(mapping, kMoved).empty());
-  CHECK(store.warns_of("is not the kernel that was recorded"));
-}
-
-TEST_CASE("kcore's patched code is preferred, with the kallsyms beside it", "[binaries][kernel]") {
-  const TempDir dir;
-  dir.write("copy/kallsyms", kKallsyms);
-  Store store({.vmlinux = GENERATE(true, false) ? dir.write("vmlinux", vmlinux()) : "",
-               .kcore = dir.write("copy/kcore", kcore(kMoved, {10, 11, 12, 99, 14}))});
-  const MappingPtr mapping = store.map(kernel_text());
-  CHECK(state_of(mapping) == BinaryState::unverified);
-  CHECK(word_at_address(mapping, kMoved + 12) == 99);
-  CHECK(name_at(mapping, kMoved + 12) == "schedule");
-  CHECK(store.take_warnings().empty());
-}
-
-TEST_CASE("a kcore that does not hold the kernel's addresses is not used", "[binaries][kernel]") {
-  const TempDir dir;
-  Store store({.kcore = dir.write("kcore", kcore(kLinked, {1}))});
-  CHECK(state_of(store.map(kernel_text())) == BinaryState::other_build);
-  CHECK(store.warns_of("another boot"));
-}
-
-TEST_CASE("kallsyms from another boot names the kernel's functions, but no module's", "[binaries][kernel]") {
-  const TempDir dir;
-  Store store({.kallsyms = dir.write("kallsyms", kKallsyms)});
-  MappingRequest rebooted = kernel_text();
-  rebooted.start = rebooted.page_offset = kLinked;
-  const MappingPtr mapping = store.map(rebooted);
-  CHECK_FALSE(mapping->binary->has_code());
-  CHECK(name_at(mapping, kLinked + 12) == "schedule");
-  CHECK(name_at(store.map({.start = kModule, .length = 0x1000, .path = "[my_fat]", .kernel = true}), kModule)
-            .empty());
-}
-
-TEST_CASE("perf's build-id cache supplies the kallsyms of the same kernel", "[binaries][kernel]") {
-  const TempDir dir;
-  dir.write(".build-id/aa/112233445566778899aabbccddeeff00112233/kallsyms", kKallsyms);
-  Store store({.symfs = {dir.path()}});
-  CHECK(name_at(store.map(kernel_text()), kMoved + 12) == "schedule");
-  CHECK(name_at(store.map(kernel_text("_text", kOtherId)), kMoved + 12).empty());
-}
-
-TEST_CASE("a kallsyms of zeros is absent", "[binaries][kernel]") {
-  const TempDir dir;
-  Store store({.kallsyms = dir.write("kallsyms", "0000000000000000 T _text\n0000000000000000 T schedule\n")});
-  CHECK(name_at(store.map(kernel_text()), kMoved).empty());
-  CHECK(store.warns_of("zero"));
-}
-
-TEST_CASE("the running kernel names its own functions", "[binaries][kernel]") {
-  const auto address_of = [](const std::string& name) {
-    const auto words =
-        support::words_of(support::run({"grep", "-m1", " " + name + "$", "/proc/kallsyms"}).out);
-    return words.empty() ? 0 : support::number_of("0x" + words[0]);
-  };
-  const Address start = address_of("_stext");
-  const Address schedule = address_of("schedule");
-  SKIP_UNLESS(start != 0 && schedule != 0, "/proc/kallsyms is hidden from this user");
-  const MappingRequest text{.start = start,
-                            .length = 1U << 26U,
-                            .page_offset = start,
-                            .path = "[kernel.kallsyms]_stext",
-                            .kernel = true};
-  CHECK(name_at(Store({}, this_boot()).map(text), schedule + 4) == "schedule");
-  CHECK(name_at(Store({}).map(text), schedule + 4).empty());
-}
-
-TEST_CASE("a module's code comes from kcore, and never from its file", "[binaries][kernel]") {
-  const TempDir dir;
-  ElfImage file{.base = 0, .build_id = kId};
-  file.function("from_the_file", {1, 2});
-  dir.write("root/lib/modules/my-fat.ko", file.bytes());
-  const MappingRequest module{.start = kModule,
-                              .length = 0x1000,
-                              .path = "/lib/modules/my-fat.ko.xz",
-                              .build_id = kId,
-                              .kernel = true};
-
-  const MappingPtr from_file = Store({.symfs = {dir / "root"}}).map(module);
-  CHECK_FALSE(from_file->binary->has_code());
-  CHECK(name_at(from_file, kModule + 4) == "from_the_file");
-  CHECK(contains(advice_for(from_file->binary->identity()), "--kcore"));
-
-  const MappingPtr from_memory = Store({.kcore = dir.write("kcore", kcore(kModule, {3, 4})),
-                                        .kallsyms = dir.write("symbols", kKallsyms)})
-                                     .find_again(*from_file);
-  CHECK(word_at_address(from_memory, kModule + 4) == 4);
-  CHECK(name_at(from_memory, kModule + 4) == "fat_write");
-}
-
 }  // namespace
-}  // namespace tracepipe
+}  // namespace tracepipe::store_test

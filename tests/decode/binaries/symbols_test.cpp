@@ -3,6 +3,7 @@
 
 #include "decode/process/binary_store.hpp"
 #include "decode/process/demangle.hpp"
+#include "tests/support/checked_run.hpp"
 #include "tests/support/skip.hpp"
 #include "tests/support/text.hpp"
 
@@ -23,10 +24,7 @@ int exported(const char* text) {
 )";
 
 std::string shell(const TempDir& dir, const std::string& script) {
-  const support::Result result = support::run_shell(script, {}, {.folder = dir.path()});
-  INFO(script << "\n" << result.err);
-  REQUIRE(result.status == 0);
-  return result.out;
+  return support::shell_output(script, {}, {.folder = dir.path()});
 }
 
 BinaryPtr open_binary(const TempDir& dir, const std::string& path) {

@@ -27,6 +27,7 @@ TEST_CASE_METHOD(Workbench, "the corpus gives its expected rows", "[corpus]") {
   const Command mode = GENERATE(Command{}, Command{"--stored"}, Command{"--", "--decoder", "opencsd", "-j1"});
 
   // One case at a time, as all of them together can outlast the patience of run() under a sanitizer.
+  unsigned cases = 0;
   for (const std::string& name : list_folder(*corpus_path())) {
     const std::string description = *corpus_path() + "/" + name + "/case.json";
     if (!exists(description) || !contains(read_file(description), "\"args\"")) continue;
@@ -34,7 +35,9 @@ TEST_CASE_METHOD(Workbench, "the corpus gives its expected rows", "[corpus]") {
     const Result result = run(Command{"python3", *corpus_path() + "/check", program, name} + mode);
     INFO(shell_words(mode) << "\n" << result.out << result.err);
     CHECK(result.status == 0);
+    ++cases;
   }
+  CHECK(cases > 0);
 }
 
 TEST_CASE_METHOD(Workbench,

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "tests/e2e/decode/workbench.hpp"
+#include "tests/support/checked_run.hpp"
 
 using namespace e2e;
 
@@ -11,11 +12,7 @@ const Numbers kHundredPcs = pc_series(0x40'1000, 100);
 
 Buffer bytes_of(std::string_view text) { return {text.begin(), text.end()}; }
 
-Buffer filtered(const std::string& command, View input) {
-  const Result result = run_shell(command, input);
-  REQUIRE(result.status == 0);
-  return bytes_of(result.out);
-}
+Buffer filtered(const std::string& command, View input) { return bytes_of(shell_output(command, input)); }
 
 Buffer words(std::initializer_list<std::uint64_t> values) {
   Buffer out;

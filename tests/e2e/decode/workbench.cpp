@@ -6,19 +6,6 @@
 namespace e2e {
 namespace {
 
-std::string shown(std::uint64_t value) { return hex(value); }
-
-std::string shown(const Strings& row) { return shell_words(row); }
-
-template <class Item>
-std::string first_difference(const std::vector<Item>& got, const std::vector<Item>& expected) {
-  const auto [left, right] = std::ranges::mismatch(got, expected);
-  if (left == got.end() && right == expected.end()) return kSame;
-  return std::to_string(got.size()) + " items for " + std::to_string(expected.size()) + "; item " +
-         std::to_string(left - got.begin()) + " is " + (left == got.end() ? "absent" : shown(*left)) +
-         " and should be " + (right == expected.end() ? "absent" : shown(*right));
-}
-
 // The members of a JSON text that are whole numbers, at whatever depth.
 std::map<std::string, std::uint64_t> numbers_in(const std::string& json) {
   std::map<std::string, std::uint64_t> numbers;
@@ -36,10 +23,12 @@ std::map<std::string, std::uint64_t> numbers_in(const std::string& json) {
 }  // namespace
 
 std::string difference(const Numbers& got, const Numbers& expected) {
-  return first_difference(got, expected);
+  return first_difference(got, expected, hex);
 }
 
-std::string difference(const Rows& got, const Rows& expected) { return first_difference(got, expected); }
+std::string difference(const Rows& got, const Rows& expected) {
+  return first_difference(got, expected, shell_words);
+}
 
 Buffer part_of(View bytes, std::size_t from, std::size_t to) {
   const View part = bytes.subspan(from, std::min(to, bytes.size()) - from);

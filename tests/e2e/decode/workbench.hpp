@@ -25,7 +25,7 @@ std::vector<Item> operator+(std::vector<Item> first, const std::vector<Item>& se
 }
 
 // Comparing with these, unlike asking for emptiness, shows what was there when a check fails.
-inline constexpr const char* kSame = "the same";
+inline constexpr const char* kSame = "";
 inline const Strings kNoGaps;
 
 // kSame if they are equal, and else where they part: short enough to print, unlike the lists.

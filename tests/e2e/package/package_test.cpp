@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <set>
 
+#include "tests/support/checked_run.hpp"
 #include "tests/support/skip.hpp"
 #include "tests/support/text.hpp"
 
@@ -15,10 +16,7 @@ using Names = std::set<std::string>;
 constexpr const char* kPackaging = TRACEPIPE_SOURCE_DIR "/packaging";
 
 std::string shell(const std::string& script, const std::string& input = "", const Launch& launch = {}) {
-  const Result result = run_shell(script, synth::view_of(input), launch);
-  INFO(script << "\n" << result.err);
-  REQUIRE(result.status == 0);
-  return result.out;
+  return shell_output(script, synth::view_of(input), launch);
 }
 
 Names names_in(const std::string& text) {
@@ -87,6 +85,19 @@ TEST_CASE("the fields and sort keys that bash offers are accepted", "[package]")
       CHECK(run_tracepipe(arguments, synth::view_of(input)).status == 0);
     }
   }
+}
+
+TEST_CASE("both completions offer every field and sort key", "[package]") {
+  const Names in_zsh =
+      names_in(shell("tr -c 'a-z0-9_' ' '", read_file(std::string(kPackaging) + "/completion.zsh")));
+  const auto [usage, listed] =
+      GENERATE(table<Command, std::string>({{{"script", "-F"}, "s/.*the fields are//"},
+                                            {{"report", "--sort"}, "s/.*rows by//; s/; order them by//"}}));
+  Command wrong = usage;
+  wrong.emplace_back("nonsense");
+  const Names known = names_in(shell("sed '" + listed + "'", run_tracepipe(wrong).err));
+  CHECK(completions({usage.back(), ""}) == known);
+  CHECK(std::ranges::includes(in_zsh, known));
 }
 
 TEST_CASE("zsh's completion parses, and has every option", "[package]") {

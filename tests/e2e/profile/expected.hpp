@@ -3,6 +3,7 @@
 
 #include <map>
 
+#include "tests/support/checked_run.hpp"
 #include "tests/support/ground_truth.hpp"
 #include "tests/support/process.hpp"
 #include "tests/support/text.hpp"
@@ -44,7 +45,6 @@ struct Expected {
 
 [[nodiscard]] const Expected& expected(support::Linking linking);
 
-// The output of a command that must succeed.
-std::string output_of(const support::Command& command, synth::View input = {});
+using support::output_of;
 
 }  // namespace profile_test

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "tests/support/checked_run.hpp"
 #include "tests/support/skip.hpp"
 #include "tests/synth/recordings.hpp"
 #include "tests/synth/spe_records.hpp"
@@ -169,13 +170,6 @@ const Expected& expected(Linking linking) {
   static std::map<Linking, Expected> made;
   if (!made.contains(linking)) made.emplace(linking, make(linking));
   return made.at(linking);
-}
-
-std::string output_of(const Command& command, synth::View input) {
-  const Result result = support::run(command, input);
-  INFO(shell_words(command) << '\n' << result.err);
-  REQUIRE(result.status == 0);
-  return result.out;
 }
 
 TEST_CASE("the expected counts agree with the program's source", "[profile]") {

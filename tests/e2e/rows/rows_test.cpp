@@ -1,6 +1,7 @@
 // Stacks against what ran under qemu-user, and rows against what perf makes of the same samples.
 #include <map>
 
+#include "tests/support/checked_run.hpp"
 #include "tests/support/ground_truth.hpp"
 #include "tests/support/skip.hpp"
 #include "tests/support/text.hpp"
@@ -12,19 +13,9 @@ using namespace support;
 
 namespace {
 
-std::string output_of(const Command& command, synth::View input = {}) {
-  const Result result = run(command, input);
-  INFO(shell_words(command) << "\n" << result.err);
-  REQUIRE(result.status == 0);
-  return result.out;
-}
-
-// Names the first difference, where Catch2 would print both lists.
 void check_same(const Strings& got, const Strings& expected) {
   REQUIRE_FALSE(expected.empty());
-  const auto [left, right] = std::ranges::mismatch(got, expected);
-  INFO("at row " << left - got.begin());
-  CHECK((left == got.end() ? "the end" : *left) == (right == expected.end() ? "the end" : *right));
+  CHECK(first_difference(got, expected) == "");
 }
 
 Strings with_single_spaces(const std::string& text) {

@@ -1,6 +1,7 @@
 // The program itself, writing and reading files and rings.
 #include <csignal>
 
+#include "tests/support/checked_run.hpp"
 #include "tests/support/ground_truth.hpp"
 #include "tests/support/skip.hpp"
 #include "tests/support/text.hpp"
@@ -9,13 +10,6 @@
 using namespace support;
 
 namespace {
-
-std::string output_of(const Command& command, synth::View input = {}) {
-  const Result result = run(command, input);
-  INFO(shell_words(command) << "\n" << result.err);
-  REQUIRE(result.status == 0);
-  return result.out;
-}
 
 // One sample at each of these seconds.
 void add_samples(synth::PerfStream& stream, std::uint64_t first, std::uint64_t last) {
@@ -46,8 +40,8 @@ TEST_CASE("a .tpz gives the rows of decoding on the spot, with no binaries", "[s
                            "-o", dir / "a.tpz", "-o", "ring:" + dir / "ring"}));
   REQUIRE(lines_of(direct).size() > 500);
   for (const std::string& input : {dir / "a.tpz", dir / "ring"}) {
-    const bool same = output_of(tracepipe({"-i", input, "-o", "csv:-", "-F", fields})) == direct;
-    CHECK(same);
+    const std::string stored = output_of(tracepipe({"-i", input, "-o", "csv:-", "-F", fields}));
+    CHECK(first_difference(lines_of(stored), lines_of(direct)) == "");
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include "sinks/sink.hpp"
 #include "tests/support/executed_blocks.hpp"
+#include "tests/support/text.hpp"
 
 namespace tracepipe::testing {
 
@@ -143,10 +144,7 @@ using Lines = std::vector<Transcript::Line>;
 
 // Empty if they are equal.
 inline std::string first_difference(const Lines& got, const Lines& expected) {
-  const auto [a, b] = std::ranges::mismatch(got, expected);
-  if (a == got.end() && b == expected.end()) return {};
-  return "line " + std::to_string(a - got.begin()) + "\n     got: " + (a == got.end() ? "the end" : a->text) +
-         "\nexpected: " + (b == expected.end() ? "the end" : b->text);
+  return support::first_difference(got, expected, [](const Transcript::Line& line) { return line.text; });
 }
 
 inline bool is_gap(const Transcript::Line& line, GapCause cause) {
