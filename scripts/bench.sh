@@ -4,7 +4,8 @@
 #   bench.sh                                    on generated recordings
 #   bench.sh RECORDING [SYMFS [PERF_DATA]]      on yours: a pipe stream, and for perf the same in file form
 #
-# Times are the best of $RUNS (5). docs/performance.md says what each figure means.
+# A speed is the best of $RUNS (7) runs. A ratio is the median of as many pairs, whose two sides take turns,
+# so that a machine whose speed drifts treats both alike. docs/performance.md says what each figure means.
 set -euo pipefail
 # shellcheck source=scripts/setup.sh
 source "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
@@ -13,7 +14,7 @@ install_lists "$packages/build.txt" "$packages/bench.txt"
 configure "$root/build"
 build "$root/build" tracepipe tracepipe-demo opencsd-alone
 
-runs=${RUNS:-5}
+runs=${RUNS:-7}
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 symfs=${2:-$scratch/symfs}
@@ -25,22 +26,39 @@ calc() { awk "BEGIN { print $1 }"; }
 figure() { printf '%-44s %10.2f\n' "$1" "$(calc "$2")"; }
 megabytes() { calc "$(wc -c <"$1") / 1e6"; }
 
-# best cpu|wall INPUT COMMAND...: seconds that the command takes to read INPUT from a pipe.
-best() {
-  local clock=$1 input=$2 TIMEFORMAT='%3U %3S %3R' run
+# once cpu|wall|byte INPUT COMMAND...: seconds that the command takes to read INPUT from a pipe. With `byte`
+# it is CPU seconds for each MB of INPUT, or of $file where that is /dev/null.
+once() {
+  local clock=$1 input=$2 TIMEFORMAT='%3U %3S %3R' times size=1
   shift 2
-  for ((run = 0; run < runs; run++)); do
-    # shellcheck disable=SC2002  # The input must be a pipe.
-    cat "$input" | { time "$@" >/dev/null 2>"$scratch/errors"; } 2>&1 || {
-      say "$* failed: $(tail -n 3 "$scratch/errors")"
-      exit 1
-    }
-  done | awk -v clock="$clock" '{ t = clock == "cpu" ? $1 + $2 : $3; if (NR == 1 || t < least) least = t }
-                                END { print (least < 0.001 ? 0.001 : least) }'
+  # shellcheck disable=SC2002  # The input must be a pipe.
+  times=$(cat "$input" | { time "$@" >/dev/null 2>"$scratch/errors"; } 2>&1) || {
+    say "$* failed: $(tail -n 3 "$scratch/errors")"
+    exit 1
+  }
+  [[ $clock == byte ]] && size=$(megabytes "$([[ $input == /dev/null ]] && echo "$file" || echo "$input")")
+  awk -v clock="$clock" -v size="$size" '{ t = clock == "wall" ? $3 : $1 + $2; print (t < 0.001 ? 0.001 : t) / size }' <<<"$times"
 }
 
-# speed INPUT COMMAND...: million bytes of input per second of CPU time.
-speed() { calc "$(megabytes "$1") / $(best cpu "$@")"; }
+# best ARGUMENTS_OF_ONCE...
+best() {
+  local run
+  for ((run = 0; run < runs; run++)); do once "$@"; done | sort -g | sed -n 1p
+}
+
+# ratio NAME ARGUMENTS_OF_ONCE... over ARGUMENTS_OF_ONCE...
+ratio() {
+  local name=$1 first=() run one other ratios=()
+  shift
+  while [[ $1 != over ]]; do first+=("$1") && shift; done
+  shift
+  for ((run = 0; run < runs; run++)); do
+    one=$(once "${first[@]}")
+    other=$(once "$@")
+    ratios+=("$(calc "$one / $other")")
+  done
+  figure "$name" "$(printf '%s\n' "${ratios[@]}" | sort -g | sed -n "$(((runs + 1) / 2))p")"
+}
 
 # The share of CPU time that each thread takes. The busiest serial one limits what -j can give.
 thread_shares() {
@@ -69,25 +87,45 @@ ask() {
 
 # What watching adds to the cost of storing.
 views() {
-  local name=$1 input=$2 port=$((20000 + RANDOM % 10000)) plain listening client
-  plain=$(best cpu "$input" "${store[@]}")
-  listening=$(best cpu "$input" "${store[@]}" --listen "$port")
-  figure "$name with --listen, over without" "$listening / $plain"
+  local name=$1 input=$2 port=$((20000 + RANDOM % 10000)) client
+  local plain=(cpu "$input" "${store[@]}")
+  ratio "$name with --listen, over without" "${plain[@]}" --listen "$port" over "${plain[@]}"
   for client in read stall; do
+    # It asks at one port only, so the other run has no client.
     ask "$port" "$client" &
-    figure "$name with a client ($client), over --listen" "$(best cpu "$input" "${store[@]}" --listen "$port") / $listening"
+    ratio "$name with a client ($client), over --listen" \
+      "${plain[@]}" --listen "$port" over "${plain[@]}" --listen 0
     kill $!
   done
-  figure "$name with top, over without" "$(best cpu "$input" "${tracepipe[@]}" top -o tpz:/dev/null) / $plain"
+  ratio "$name with top, over without" cpu "$input" "${tracepipe[@]}" top -o tpz:/dev/null over "${plain[@]}"
+}
+
+# peers NAME STREAM [PERF_DATA]
+peers() {
+  local name=$1 input=$2 file=${3:-} view=(--itrace=i1i -F "cpu,time,ip,addr,weight") rows=(--itrace=i1i)
+  local ours=(byte "$input" "${store[@]}")
+  ratio "$name times zstd -3" byte "$input" zstd -3 --single-thread over "${ours[@]}"
+  if "${tracepipe[@]}" info -i "$input" | grep '^trace: *CoreSight' >/dev/null; then
+    # perf's cheapest way through the trace, against our every branch.
+    view=(--itrace=i100000i -F ip)
+    rows=(--itrace=b)
+    local opencsd=(sh -c '"$@"; cat >/dev/null' - "$root/build/opencsd-alone" "$symfs")
+    runs=3 ratio "$name times OpenCSD alone" byte "${file:-$input}" "${opencsd[@]}" over "${ours[@]}"
+  fi
+  [[ -n $file ]] || return 0
+  local perf=(perf script -f -i "$file" --symfs "$symfs")
+  ratio "$name times perf" byte /dev/null "${perf[@]}" "${view[@]}" over "${ours[@]}"
+  rows+=(-F "comm,tid,cpu,ip,sym,dso,addr")
+  ratio "$name script, times perf script" \
+    cpu /dev/null "${perf[@]}" "${rows[@]}" over cpu /dev/null "${tracepipe[@]}" script -i "$file" "${rows[@]}"
 }
 
 # compare NAME STREAM [PERF_DATA]
 compare() {
-  local name=$1 input=$2 file=${3:-} view=(--itrace=i1i -F "cpu,time,ip,addr,weight") rows=(--itrace=i1i)
-  local seconds ours cold
-  seconds=$(best cpu "$input" "${store[@]}")
-  ours=$(calc "$(megabytes "$input") / $seconds")
-  figure "$name MB/s" "$ours"
+  local name=$1 input=$2 seconds cold
+  local writing=(cpu "$input" "${store[@]}")
+  seconds=$(best "${writing[@]}")
+  figure "$name MB/s" "$(megabytes "$input") / $seconds"
   # The first megabyte meets all its code for the first time. Being cut off, it ends with status 3.
   head -c 1000000 "$input" >"$scratch/start"
   cold=$(best cpu "$scratch/start" sh -c '"$@" || [ $? = 3 ]' - "${store[@]}")
@@ -95,29 +133,16 @@ compare() {
   if (($(wc -c <"$input") > 8000000)); then
     figure "$name MB/s, the rest (warm caches)" "($(megabytes "$input") - 1) / ($seconds - $cold)"
   fi
-  figure "$name times zstd -3" "$ours / $(speed "$input" zstd -3 --single-thread)"
-
-  if "${tracepipe[@]}" info -i "$input" | grep '^trace: *CoreSight' >/dev/null; then
-    # perf's cheapest way through the trace, against our every branch.
-    view=(--itrace=i100000i -F ip)
-    rows=(--itrace=b)
-    figure "$name times OpenCSD alone" "$ours / $(runs=1 speed "${file:-$input}" sh -c '"$@"; cat >/dev/null' - "$root/build/opencsd-alone" "$symfs")"
-  fi
-  if [[ -n $file ]]; then
-    local perf=(perf script -f -i "$file" --symfs "$symfs")
-    figure "$name times perf" "$ours / ($(megabytes "$file") / $(best cpu /dev/null "${perf[@]}" "${view[@]}"))"
-    rows+=(-F "comm,tid,cpu,ip,sym,dso,addr")
-    figure "$name script, times perf script" \
-      "$(runs=2 best cpu /dev/null "${perf[@]}" "${rows[@]}") / $(best cpu /dev/null "${tracepipe[@]}" script -i "$file" "${rows[@]}")"
-  fi
+  peers "$@"
 
   "${store[@]}" <"$input" >"$scratch/stored.tpz" 2>/dev/null
   figure "$name size over zstd -3" "$(wc -c <"$scratch/stored.tpz") / $(zstd -3c "$input" | wc -c)"
-  figure "$name report, over writing" "$(best cpu "$input" "${tracepipe[@]}" report) / $seconds"
-  figure "$name pprof, over writing" "$(best cpu "$input" "${tracepipe[@]}" -o pprof:-) / $seconds"
-  figure "$name report on the .tpz, over writing" "$(best cpu /dev/null "${tracepipe[@]}" report -i "$scratch/stored.tpz") / $seconds"
-  figure "$name -j2, times -j1 by the clock" \
-    "$(best wall /dev/null "${store[@]}" -j1 -i "$input") / $(best wall /dev/null "${store[@]}" -j2 -i "$input")"
+  ratio "$name report, over writing" cpu "$input" "${tracepipe[@]}" report over "${writing[@]}"
+  ratio "$name pprof, over writing" cpu "$input" "${tracepipe[@]}" -o pprof:- over "${writing[@]}"
+  ratio "$name report on the .tpz, over writing" \
+    cpu /dev/null "${tracepipe[@]}" report -i "$scratch/stored.tpz" over "${writing[@]}"
+  ratio "$name -j2, times -j1 by the clock" \
+    wall /dev/null "${store[@]}" -j1 -i "$input" over wall /dev/null "${store[@]}" -j2 -i "$input"
   thread_shares "$name" "$input"
   views "$name" "$input"
   /usr/bin/time -f %M -o "$scratch/peak" "${store[@]}" --memory 64M --window inf <"$input" >/dev/null 2>&1
@@ -126,14 +151,15 @@ compare() {
 
 generate() { "$root/build/tracepipe-demo" --symfs "$symfs" "$@"; }
 
-# Cost per byte of each shape of recording, over that of four CPUs and four processes.
+# scaling KIND MEGABYTES: cost per byte of each shape of recording, over that of four CPUs and four processes.
+# No process comes or goes, or shorter time slices would bring more processes too.
 scaling() {
-  local kind=$1 usual shape
-  usual=$(speed "$scratch/$kind" "${store[@]}")
-  for shape in "--cpus 256" "--processes 1" "--processes 10000" "--fragment 1024"; do
+  local kind=$1 shape common=(--kind "$1" --size "$2" --churn 0)
+  generate "${common[@]}" -o "$scratch/usual"
+  for shape in "--cpus 256" "--processes 1" "--processes 10000" "--fragment 4096" "--fragment 1024"; do
     # shellcheck disable=SC2086  # An option and its value.
-    generate --kind "$kind" --size 64 $shape -o "$scratch/shaped"
-    figure "$kind cost with $shape" "$usual / $(speed "$scratch/shaped" "${store[@]}")"
+    generate "${common[@]}" $shape -o "$scratch/shaped"
+    ratio "$kind cost with $shape" byte "$scratch/shaped" "${store[@]}" over byte "$scratch/usual" "${store[@]}"
   done
 }
 
@@ -142,13 +168,18 @@ if (($#)); then
   exit
 fi
 
-for kind in etm spe; do
-  generate --kind "$kind" --size 64 -o "$scratch/$kind"
-  generate --kind "$kind" --size "$([[ $kind == etm ]] && echo 1 || echo 16)" --file -o "$scratch/$kind.data"
-  compare "$kind" "$scratch/$kind" "$scratch/$kind.data"
-  scaling "$kind"
-done
+# generated KIND MEGABYTES MEGABYTES_FOR_PERF MEGABYTES_FOR_SCALING
+generated() {
+  generate --kind "$1" --size "$2" -o "$scratch/stream"
+  generate --kind "$1" --size "$3" --file -o "$scratch/perf.data"
+  compare "$1" "$scratch/stream" "$scratch/perf.data"
+  scaling "$1" "$4"
+}
+
+generated etm 64 1 128
+generated spe 256 32 1000
 generate --kind etm --size 0.01 --fragment 1024 -o "$scratch/tiny"
 start_up=$(best cpu "$scratch/tiny" "${store[@]}")
 figure "start-up, ms by the clock" "1000 * $(best wall "$scratch/tiny" "${store[@]}")"
-figure "5 s on an idle pipe, ms of CPU" "1000 * ($(runs=1 best cpu <(cat "$scratch/tiny" && sleep 5) "${store[@]}") - $start_up)"
+idle=$(once cpu <(cat "$scratch/tiny" && sleep 5) "${store[@]}")
+figure "5 s on an idle pipe, ms of CPU" "1000 * ($idle - $start_up)"
