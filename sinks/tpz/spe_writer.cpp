@@ -70,10 +70,10 @@ void SpeWriter::make_keys() {
         (std::uint64_t{record.source} << 32U) | (sample.fields & kMovingFields);
     const std::uint64_t mappings =
         raw(sample.pc_mapping) | (std::uint64_t{raw(sample.target_mapping)} << 32U);
-    // Not hashed: sources are numbered in turn, so those of hundreds of CPUs can all have room.
-    Relocation& known =
-        relocations[((record.source * 13) + (raw(sample.pc_mapping) * 3) + (sample.fields & kMovingFields)) %
-                    kRelocations];
+    // Sources are numbered in turn, and this step spreads any number of them evenly, as no hash would.
+    constexpr std::size_t kGoldenStep = 2531;
+    const std::size_t of_source = (std::size_t{raw(sample.pc_mapping)} * 3) + (sample.fields & kMovingFields);
+    Relocation& known = relocations[((record.source * kGoldenStep) + of_source) % kRelocations];
     if (known.source_and_fields != source_and_fields || known.mappings != mappings ||
         known.announcements != announcements_[record.track % announcements_.size()]) [[unlikely]] {
       known.source_and_fields = source_and_fields;
@@ -89,9 +89,9 @@ void SpeWriter::make_keys() {
                        .mappings = known.named};
     const std::uint32_t hash = hash_of(key);
     *lookup++ = {key, hash, known.stand_in};
+    const std::uintptr_t shape = before_shapes + (numbers[hash & last_slot] * sizeof(Shape));
     // NOLINTNEXTLINE(performance-no-int-to-ptr): for a new shape, it is no pointer to anything.
-    __builtin_prefetch(
-        reinterpret_cast<const void*>(before_shapes + (numbers[hash & last_slot] * sizeof(Shape))));
+    __builtin_prefetch(reinterpret_cast<const void*>(shape));
   }
 }
 
