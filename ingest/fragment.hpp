@@ -21,6 +21,7 @@ struct RingId {
 };
 
 // The trace that one AUX record describes. One too large to hold comes in several parts in a row.
+// NOLINTNEXTLINE(bugprone-exception-escape): moving a small_vector to one of its own type never allocates.
 struct Fragment {
   RingId ring;
   Cpu cpu = kNoCpu;  // That committed it. Framed trace can hold other CPUs' too.

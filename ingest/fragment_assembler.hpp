@@ -90,7 +90,7 @@ class FragmentAssembler {
   };
 
   // A fragment whose first parts have been passed on while its payload is still arriving.
-  struct Streaming {
+  struct Streaming {  // NOLINT(bugprone-exception-escape): as for Fragment.
     Fragment fragment;
     std::uint64_t until;
   };

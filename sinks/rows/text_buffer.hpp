@@ -23,7 +23,7 @@ class PaddedText {
   void assign(std::string_view text) {
     size_ = text.size();
     if (bytes_.size() < size_ + kBlock) bytes_.resize(size_ + kBlock);
-    std::copy_n(text.data(), size_, bytes_.data());
+    text.copy(bytes_.data(), size_);
   }
 
   [[nodiscard]] std::string_view view() const { return {bytes_.data(), size_}; }
