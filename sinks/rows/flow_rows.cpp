@@ -5,7 +5,6 @@
 #include "sinks/rows/branch_class.hpp"
 
 namespace tracepipe {
-namespace {}  // namespace
 
 std::uint32_t wanted_branch_flags(const Itrace& view) {
   if (!view.calls && !view.returns) return view.branches || !view.chooses_samples() ? flag::kBranch : 0;
