@@ -1,8 +1,8 @@
 #include "ingest/counters.hpp"
 
-#include "ingest/units.hpp"
-
 #include <numeric>
+
+#include "ingest/units.hpp"
 
 namespace tracepipe {
 

@@ -9,8 +9,6 @@
 // A sample that is older than one already released leaves at once, marked late.
 #pragma once
 
-#include <tsl/robin_map.h>
-
 #include <deque>
 #include <functional>
 #include <list>
@@ -100,7 +98,7 @@ class ReorderWindow {
   std::vector<Lane> lanes_;
   std::vector<Head> heads_;
   Tournament order_;
-  tsl::robin_map<LaneId, std::uint32_t, WordHash> places_;
+  IdMap<LaneId, std::uint32_t> places_;
   std::vector<std::uint32_t> vacant_places_;
 
   LaneId last_own_lane_ = ~std::uint32_t{0};

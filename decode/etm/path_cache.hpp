@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "decode/flow/path_maker.hpp"
+#include "ingest/hash.hpp"
 
 namespace tracepipe {
 
@@ -41,7 +42,7 @@ class PathCache {
 
     // The entry, or the empty one where it would be.
     [[nodiscard]] const Entry& find(std::uint64_t key) const {
-      for (std::size_t slot = (key * 0x9E37'79B9'7F4A'7C15) >> 40U;; ++slot) {
+      for (std::size_t slot = (key * kGoldenRatio) >> 40U;; ++slot) {
         const Entry& entry = entries[slot & mask];
         if (entry.key == key || entry.key == 0) [[likely]]
           return entry;

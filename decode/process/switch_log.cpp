@@ -37,15 +37,15 @@ void SwitchLog::add(Cpu cpu, const Switch& entry, bool starts_trace) {
   const auto later = first_after(entry.time, log.begin(), log.end());
   if (!starts_trace && later != log.begin() && (later - 1)->tid == entry.tid && (later - 1)->pid == entry.pid)
     return;
-  later == log.end() ? log.push_back(entry) : void(log.insert(later, entry));
+  log.insert(later, entry);
   ++entries_;
 }
 
 std::span<const Switch> SwitchLog::between(Cpu cpu, Time begin, Time end) const {
-  if (cpus_.find(cpu) == nullptr) return {};
-  const std::vector<Switch>& log = *cpus_.find(cpu);
-  const auto first = in_force_at(begin, log.begin(), log.end());
-  return {first, first_after(end, first, log.end())};
+  const std::vector<Switch>* log = cpus_.find(cpu);
+  if (log == nullptr) return {};
+  const auto first = in_force_at(begin, log->begin(), log->end());
+  return {first, first_after(end, first, log->end())};
 }
 
 void SwitchLog::forget_before(Time time) {

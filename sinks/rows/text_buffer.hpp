@@ -92,11 +92,8 @@ class TextBuffer {
   }
   // Right-aligned in 16 places.
   void hex16(std::uint64_t value) {
-    const unsigned digits = hex_digits(value);
-    const Vector16 text = spell_hex(value << (64 - (4 * digits)));
-    char* const to = append(16);
-    std::memset(to, ' ', 16);
-    std::memcpy(to + (16 - digits), &text, sizeof(text));
+    std::memset(append(16 - hex_digits(value)), ' ', 16);
+    hex(value);
   }
   void hex0x(std::uint64_t value) {
     put("0x");

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "ingest/hash.hpp"
 #include "sinks/tpz/flow_model.hpp"
 
 namespace tracepipe::tpz {
@@ -43,7 +44,7 @@ class StepCache {
   static constexpr std::size_t kFirstSlots = 8;
 
   std::uint32_t& slot_of(std::uint64_t key) {
-    for (std::size_t slot = (key * 0x9E37'79B9'7F4A'7C15) >> 40U;; ++slot) {
+    for (std::size_t slot = (key * kGoldenRatio) >> 40U;; ++slot) {
       std::uint32_t& index = slots_[slot & last_slot_];
       if (entries_[index].key == key || index == 0) [[likely]] {
         return index;
