@@ -14,6 +14,7 @@ std::vector<std::unique_ptr<Command>> all_commands() {
   TRACEPIPE_COMMAND(doctor);
   TRACEPIPE_COMMAND(script);
   TRACEPIPE_COMMAND(report);
+  TRACEPIPE_COMMAND(calls);
   TRACEPIPE_COMMAND(top);
   TRACEPIPE_COMMAND(annotate);
   TRACEPIPE_COMMAND(c2c);

@@ -13,11 +13,13 @@
 #include "cli/paths.hpp"
 #include "cli/stats_file.hpp"
 #include "cli/summary.hpp"
+#include "cli/triggers.hpp"
 #include "ingest/gap_advice.hpp"
 #include "pipeline/pipeline.hpp"
 #include "pipeline/replay.hpp"
 #include "sinks/stages/filter_text.hpp"
 #include "sinks/stages/period_sampler.hpp"
+#include "sinks/stages/trigger/trigger_log.hpp"
 
 namespace tracepipe {
 namespace {
@@ -129,10 +131,14 @@ class Session {
     std::optional<Itrace> for_profiles = options.itrace;
     if (for_profiles) for_profiles->call_stack = for_profiles->profile_stack;
     Filter filter = filter_;
-    const auto add = [&](std::unique_ptr<Sink> sink, OutputSet::Role role,
-                         const std::optional<Itrace>& view) {
+    const auto add = [&](std::unique_ptr<Sink> sink, OutputSet::Role role, const std::optional<Itrace>& view,
+                         const OutputSpec* output = nullptr) {
       if (view && view->thins_out()) sink = period_sampled(*view, std::move(sink));
-      outputs_.add(filtered(filter, std::move(sink)), role);
+      outputs_.add(
+          output == nullptr
+              ? filtered(filter, std::move(sink))
+              : filtered_and_triggered(options, filter, output == options.outputs.data(), std::move(sink)),
+          role);
     };
     add_checks();
     if (plan_.use_of_stdout != Stdout::screen) {
@@ -149,8 +155,11 @@ class Session {
     for (const OutputSpec& output : options.outputs) {
       refuse_unsafe_output(output, options);
       add(make_output(output, options), is_stored(output) ? OutputSet::Role::durable : OutputSet::Role::plain,
-          find_format(output.format)->kind == OutputFormat::Kind::profile ? for_profiles : options.itrace);
+          find_format(output.format)->kind == OutputFormat::Kind::profile ? for_profiles : options.itrace,
+          &output);
     }
+    if (!options.listen.empty() && !plan_.open_input && options.inputs != std::vector<std::string>{"-"})
+      outputs_.add(std::make_unique<TriggerLogSink>(), OutputSet::Role::observer);
     for (auto& sink : make_web_view(options)) add(std::move(sink), OutputSet::Role::plain, for_profiles);
     if (!plan_.make_sinks) return;
     if (plan_.applies_symbols) filter.symbols.clear();
@@ -257,6 +266,7 @@ void settle_pipeline(Options& options) {
 ExitStatus run_session(Options options, SessionPlan plan) {
   refuse_shared_paths(options.outputs,
                       plan.use_of_stdout == Stdout::at_end || plan.use_of_stdout == Stdout::screen);
+  settle_triggers(options);
   settle_pipeline(options);
   if (plan.open_input) {
     options.inputs = {"-"};

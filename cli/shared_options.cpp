@@ -7,6 +7,7 @@
 #include "base/names.hpp"
 #include "cli/option_values.hpp"
 #include "cli/outputs.hpp"
+#include "cli/triggers.hpp"
 
 namespace tracepipe {
 namespace {
@@ -149,6 +150,7 @@ void declare_capture(OptionList& list, Options& options) {
   list.flag("--defer", "Store all ETM trace undecoded, to decode it on reading", turn_on(pipeline.defer));
   list.flag("--no-keep", "Do not store the raw trace that met a missing binary",
             [&] { pipeline.keep_missing = false; });
+  declare_triggers(list, options);
 }
 
 void declare_tables(OptionList& list, Options& options) {

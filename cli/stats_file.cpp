@@ -23,6 +23,10 @@ void write_stats(const std::string& path, const Status& status, const Tally& tal
                     .add("lost_bytes", std::to_string(use.lost_bytes))
                     .indented());
   }
+  JsonList triggers = JsonList::object();
+  for (std::size_t cause = 0; cause < Trigger::kCauses.size(); ++cause)
+    triggers.add(Trigger::kCauses[cause], std::to_string(status.triggers.fired[cause]));
+  stats.add("triggers", triggers.indented()).add("skipped_triggers", std::to_string(status.triggers.skipped));
   stats.add("gaps", gaps.indented()).add("missing_binaries", missing.indented());
   OutputFile file(path);
   file.write(stats.indented() + "\n");

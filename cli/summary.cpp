@@ -75,6 +75,12 @@ std::vector<std::string> summary_lines(const Status& status, const Options& opti
     if (status.ring_holds)
       lines.back() += "; at this rate the ring holds " + format_duration(*status.ring_holds);
   }
+  if (const TriggerCounts& triggers = status.triggers; triggers.total() != 0) {
+    lines.push_back("triggers: " + format_triggers(triggers));
+    if (triggers.skipped != 0)
+      lines.back() +=
+          fmt::format("; --holdoff or --max-triggers held back {} more", format_count(triggers.skipped));
+  }
   if (counters.total_gaps() != 0) lines.push_back("gaps: " + format_gaps(counters.gaps));
 
   std::string rest;

@@ -20,7 +20,7 @@ _arguments -s \
   '1:command:((record\:"start perf and store the samples" doctor\:"say what the machine can trace"
     script\:"print the samples" report\:"tables by function" top\:"the same, live"
     annotate\:"a function with its counts" c2c\:"cache lines that threads share"
-    dump\:"list records and trace packets" info\:"say what a recording holds"))' \
+    calls\:"how long each call took" dump\:"list records and trace packets" info\:"say what a recording holds"))' \
   '*'{-i+,--input=}'[a perf stream, perf.data, .tpz or ring]:input:_files' \
   '*'{-o+,--output=}'[where to write, and in which format]:output:_tracepipe_output' \
   {-F+,--fields=}"[columns of text, csv and jsonl]:field:_values -s , field $fields" \
@@ -88,6 +88,14 @@ _arguments -s \
   '--stdio[plain tables]' \
   '*'{-S+,--symbols=}'[only code in these functions]:names' \
   '--ns[times to the nanosecond]' \
+  '--call-trace[calls and returns, indented]' \
+  '--slowest=[list so many of the slowest calls]:number' \
+  '--tree[show what each of those calls did]' \
+  '*--trigger=[output only the trace around this]:when:(fault signal)' \
+  '--before=[trace to keep before a trigger]:time' \
+  '--after=[trace to keep after a trigger]:time' \
+  '--holdoff=[the least time between triggers]:time' \
+  '--max-triggers=[fire no more often than this]:number' \
   '--last=[only the final branches of each thread]:number' \
   '--binary=[the program that a profile describes]:file:_files' \
   '--listen=[serve the live page, metrics and pprof]:address' \

@@ -5,6 +5,7 @@
 
 #include "base/types.hpp"
 #include "decode/etm/engine_choice.hpp"
+#include "sinks/stages/trigger/trigger_options.hpp"
 
 namespace tracepipe {
 
@@ -14,6 +15,7 @@ struct PipelineSettings {
   Time window = std::chrono::seconds(2);  // kEndOfTime sorts as far as memory allows.
   Time resolution = std::chrono::nanoseconds(100);
   std::uint64_t memory = std::uint64_t{256} << 20U;
+  TriggerOptions triggers;  // Their memory is taken out of `memory`.
   unsigned workers = 1;
   std::chrono::nanoseconds flush = std::chrono::seconds(1);
   EngineChoice engine = EngineChoice::automatic;

@@ -203,6 +203,16 @@ jit_code() {
   done
 }
 
+# timed_calls STREAM: on dense ETM, each is to cost at most 1.5 times as much as storing.
+timed_calls() {
+  local input=$1 symbol
+  local writing=(cpu "$input" "${store[@]}")
+  # Of the functions that are called often, the one that takes the most time.
+  symbol=$("${tracepipe[@]}" calls -i "$input" --format csv | awk -F, 'NR > 1 && $1 >= 1000 && !found++ { print $NF }')
+  ratio "etm calls SYMBOL, over writing" cpu "$input" "${tracepipe[@]}" calls "$symbol" over "${writing[@]}"
+  ratio "etm an armed trigger, over writing" "${writing[@]}" --trigger "$symbol>1h" over "${writing[@]}"
+}
+
 if (($#)); then
   compare recording "$1" "${3:-}"
   exit
@@ -217,6 +227,7 @@ generated() {
 }
 
 generated etm 64 1 128
+timed_calls "$scratch/stream"
 other_etm
 generated spe 256 32 1000
 jit_code

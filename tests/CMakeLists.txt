@@ -51,6 +51,7 @@ foreach(source ${test_sources})
   endif()
   target_sources(${program} PRIVATE ${source})
 endforeach()
+target_sources(e2e_calls_tests PRIVATE e2e/calls/traced_calls.cpp)
 target_sources(e2e_decode_tests PRIVATE e2e/decode/workbench.cpp)
 target_sources(e2e_stored_tests PRIVATE e2e/stored/plain_reader.cpp)
 

@@ -10,6 +10,7 @@
 #include "cli/summary.hpp"
 #include "pipeline/output_set.hpp"
 #include "sinks/analysis/table_header.hpp"
+#include "sinks/stages/trigger/trigger_log.hpp"
 #include "store/stored_input.hpp"
 
 namespace tracepipe {
@@ -59,6 +60,23 @@ void add_contents(std::string& text, const Counters& counters, const Tally& tall
   }
 }
 
+void add_triggers(std::string& text, const TriggerLog& log) {
+  if (log.counts.total() == 0) return;
+  text += "\n";
+  add_line(text, "triggers",
+           format_triggers(log.counts) + (log.counts.total() > log.latest.size()
+                                              ? fmt::format("; the last {} follow", log.latest.size())
+                                              : ""));
+  for (const auto& [origin, trigger] : log.latest) {
+    std::string line = format_seconds(trigger.start) + " " + describe_trigger(trigger);
+    if (origin.tid != kNoTid)
+      line += fmt::format(" ({} {}/{})", origin.comm, raw(origin.pid), raw(origin.tid));
+    line += fmt::format("; kept {},{}", format_seconds(trigger.from), format_seconds(trigger.to));
+    if (trigger.missing != Time{}) line += "; look-back short by " + format_duration(trigger.missing);
+    add_line(text, "trigger", line);
+  }
+}
+
 void add_binaries(std::string& text, const Tally& tally) {
   if (!tally.binaries().empty()) text += "\nbinaries:\n";
   for (const auto& [key, use] : tally.binaries()) {
@@ -74,7 +92,8 @@ void add_binaries(std::string& text, const Tally& tally) {
 }
 
 std::string info_text(const std::vector<Recording>& recordings, const Status& status, const Tally& tally,
-                      const std::vector<StoredReadResult>& stored, const TimeCovered& time) {
+                      const std::vector<StoredReadResult>& stored, const TimeCovered& time,
+                      const TriggerLog& triggers) {
   std::string text;
   for (const Recording& recording : recordings) add_recording(text, recording);
   add_line(text, "size", format_size(status.counters.input_bytes));
@@ -86,6 +105,7 @@ std::string info_text(const std::vector<Recording>& recordings, const Status& st
     for (const std::string& damage : result.damage) add_line(text, "damage", damage);
   }
   add_contents(text, status.counters, tally, time);
+  add_triggers(text, triggers);
   add_binaries(text, tally);
   return text;
 }
@@ -128,13 +148,21 @@ tracepipe info trace/)"};
 
   ExitStatus run(Options& options) override {
     HeaderTracker tracker;
-    const auto print = [&tracker](OutputSet& outputs, const Status& status,
-                                  const std::vector<StoredReadResult>& stored) {
+    const auto triggers = std::make_shared<TriggerLog>();
+    const auto print = [&](OutputSet& outputs, const Status& status,
+                           const std::vector<StoredReadResult>& stored) {
       OutputFile out("-");
-      out.write(info_text(outputs.recordings(), status, outputs.tally(), stored, tracker.header({}).time));
+      out.write(info_text(outputs.recordings(), status, outputs.tally(), stored, tracker.header({}).time,
+                          *triggers));
       out.close();
     };
-    SessionPlan plan = plan_for(std::make_unique<TimeSink>(tracker));
+    SessionPlan plan{.use_of_stdout = SessionPlan::Stdout::at_end};
+    plan.make_sinks = [&] {
+      std::vector<std::unique_ptr<Sink>> sinks;
+      sinks.push_back(std::make_unique<TimeSink>(tracker));
+      sinks.push_back(std::make_unique<TriggerLogSink>(triggers));
+      return sinks;
+    };
     plan.decodes_kept = false;
     plan.conclude = print;
     return run_session(options, std::move(plan));

@@ -1,8 +1,11 @@
 #include <algorithm>
 
 #include "cli/command.hpp"
+#include "cli/paths.hpp"
 #include "cli/perf_habits.hpp"
 #include "cli/session.hpp"
+#include "cli/triggers.hpp"
+#include "sinks/rows/call_trace.hpp"
 #include "sinks/rows/fields.hpp"
 
 namespace tracepipe {
@@ -18,6 +21,7 @@ class ScriptCommand final : public Command {
 tracepipe script perf.data --itrace=i1000il
 tracepipe script --itrace=cr -F tid,time,flags,sym,addr_sym
 tracepipe script --last 20 --itrace=be
+tracepipe script --call-trace --last 40
 tracepipe script -o rows.csv -F cpu,time,ip,sym)",
             .default_output = "text:-",
             .default_format = "text"};
@@ -27,9 +31,11 @@ tracepipe script -o rows.csv -F cpu,time,ip,sym)",
     using enum Group;
     list.show({input, output, rows, code, filters, bounds});
     habits_.declare(list);
+    list.flag("--call-trace", "Print ETM's calls and returns, indented by their depth", turn_on(call_trace_));
   }
 
   ExitStatus run(Options& options) override {
+    if (call_trace_) return run_call_trace(options);
     const auto is_text = [](const OutputSpec& output) { return output.format == "text"; };
     // The other formats have nanoseconds anyway.
     if (habits_.nanoseconds && std::ranges::any_of(options.outputs, is_text) && shows_time(options.fields))
@@ -42,11 +48,28 @@ tracepipe script -o rows.csv -F cpu,time,ip,sym)",
   }
 
  private:
+  ExitStatus run_call_trace(Options& options) const {
+    if (options.outputs.size() != 1 || options.outputs.front().format != "text" || !options.fields.empty())
+      throw Error(ExitStatus::bad_usage,
+                  "--call-trace writes one text output, whose columns -F cannot change");
+    const OutputSpec output = options.outputs.front();
+    settle_inputs(options);
+    refuse_unsafe_output(output, options);
+    options.outputs.clear();
+    settle_triggers(options);
+    SessionPlan plan =
+        plan_for(filtered_and_triggered(options, {}, true, call_trace_sink(output.path, options.last)));
+    plan.use_of_stdout = SessionPlan::Stdout::rows;
+    habits_.add_header(plan, output.path == "-");
+    return run_session(options, std::move(plan));
+  }
+
   static bool shows_time(const std::vector<std::string>& fields) {
     return std::ranges::count(FieldChoice(fields).apply({Field::time}), Field::time) != 0;
   }
 
   PerfHabits habits_;
+  bool call_trace_ = false;
 };
 
 }  // namespace

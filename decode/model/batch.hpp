@@ -9,6 +9,7 @@
 #include "decode/model/run.hpp"
 #include "decode/model/sample.hpp"
 #include "decode/model/spe_sample.hpp"
+#include "decode/model/trigger.hpp"
 #include "ingest/gap.hpp"
 
 namespace tracepipe {
@@ -24,13 +25,17 @@ struct Gap {
 
 struct TaskEvent {
   // Files store these numbers.
-  enum class Kind : std::uint8_t { fork, exec, rename, exit, switch_in, switch_out };
+  enum class Kind : std::uint8_t { fork, exec, rename, exit, switch_in, switch_out, trigger, stack };
 
   Time time = kNoTime;
   OriginIndex origin{};  // The new thread of a fork; the name is the one after the event.
   Kind kind = Kind::fork;
   Pid parent_pid = kNoPid;  // For a fork.
   Tid parent_tid = kNoTid;
+  std::shared_ptr<const Trigger> trigger;  // For that kind alone.
+  // Likewise: the callers of the thread's next run, outermost first, where --trigger left out what came
+  // before.
+  std::shared_ptr<const std::vector<OpenFrame>> stack;
 };
 
 enum class ItemKind : std::uint8_t { run, spe, sample, gap, task, kept };

@@ -88,6 +88,10 @@ class FlowTable {
   [[nodiscard]] const Block& operator[](BlockId id) const { return blocks_[raw(id)]; }
   [[nodiscard]] const Path& operator[](PathId id) const { return paths_[raw(id)]; }
   [[nodiscard]] std::uint64_t serial() const { return serial_; }
+  // Only for the producer, or once that has let go of the table.
+  [[nodiscard]] std::size_t memory() const {
+    return sizeof(*this) + (blocks_.size() * sizeof(Block)) + (paths_.size() * sizeof(Path));
+  }
   // The serial of the Binary that a path lies in.
   [[nodiscard]] std::uint64_t binary_of(const Path& path) const { return region_binaries_[raw(path.region)]; }
 

@@ -25,7 +25,8 @@ struct Status {
   // Filled in by the sinks.
   std::uint64_t ring_bytes = 0;
   std::optional<std::chrono::seconds> ring_holds;  // At the current rate.
-  std::vector<std::string> warnings;               // Each is shown once, however often it is reported.
+  TriggerCounts triggers;
+  std::vector<std::string> warnings;  // Each is shown once, however often it is reported.
 };
 
 // Whatever comes after this and is no newer than `until` is late.

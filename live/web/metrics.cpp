@@ -70,6 +70,24 @@ void write_status(std::string& text, const Status& status) {
   }
 }
 
+void write_triggers(std::string& text, const TriggerCounts& triggers) {
+  const auto by_cause = [](Family family, auto value_of) {
+    for (std::size_t cause = 0; cause < Trigger::kCauses.size(); ++cause)
+      family.add(value_of(cause), fmt::format("{{cause=\"{}\"}}", Trigger::kCauses[cause]));
+  };
+  by_cause(counter(text, "triggers", "Triggers that fired."),
+           [&](std::size_t cause) { return triggers.fired[cause]; });
+  by_cause(gauge(text, "last_trigger_start_seconds",
+                 "When the latest trigger's call or event began, on perf's clock."),
+           [&](std::size_t cause) { return in_seconds(triggers.latest[cause].start); });
+  by_cause(gauge(text, "last_trigger_duration_seconds", "How long the latest trigger's call took."),
+           [&](std::size_t cause) { return in_seconds(triggers.latest[cause].duration); });
+  counter(text, "skipped_triggers", "Triggers that --holdoff or --max-triggers held back.")
+      .add(triggers.skipped);
+  counter(text, "short_triggers", "Triggers with less look-back than --before asks for.")
+      .add(triggers.cut_short);
+}
+
 void write_spe(std::string& text, const Measures& spe) {
   const auto by_unit = [&](Family family, Measure l1d, Measure llc, Measure tlb) {
     family.add(spe[l1d], R"({unit="l1d"})");
@@ -116,6 +134,7 @@ void Metrics::add(const Update& update) {
 std::string Metrics::to_text() const {
   std::string text;
   write_status(text, status_);
+  write_triggers(text, status_.triggers);
   write_spe(text, spe_);
   return text;
 }

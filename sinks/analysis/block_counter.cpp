@@ -59,10 +59,7 @@ void count_arrival(const ProfileParts& parts, CallScope scope, Arrival arrival, 
 }
 
 BlockCounter::BlockCounter(const ProfileParts& parts, std::shared_ptr<const FlowTable> flow)
-    : profile_(parts),
-      event_(etm_event(parts.builder)),
-      references_(flow),
-      flow_(one_reference_to(std::move(flow))) {}
+    : profile_(parts), event_(etm_event(parts.builder)), flow_(one_reference_to(std::move(flow))) {}
 
 const Mapping& BlockCounter::hold(const MappingPtr& mapping) {
   return *held_.try_emplace({mapping->binary->serial(), mapping->offset, mapping->length}, mapping)

@@ -48,8 +48,6 @@ class BlockCounter {
   BlockCounter(const ProfileParts& parts, std::shared_ptr<const FlowTable> flow);
 
   [[nodiscard]] const FlowTable& flow() const { return *flow_; }
-  // True once no batch and no decoder has the table any more.
-  [[nodiscard]] bool is_last_user() const { return references_.use_count() == 1; }
 
   // A mapping of the same part of the same binary, which lives as long as this counter.
   [[nodiscard]] const Mapping& hold(const MappingPtr& mapping);
@@ -72,7 +70,6 @@ class BlockCounter {
 
   ProfileParts profile_;
   EventId event_;
-  std::weak_ptr<const FlowTable> references_;
   std::shared_ptr<const FlowTable> flow_;
   WordMap<3, MappingPtr> held_;
   std::vector<Known> blocks_;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "decode/model/per_flow_table.hpp"
 #include "sinks/analysis/flow_counter.hpp"
 
 namespace tracepipe {
@@ -23,7 +24,6 @@ class TableCounts {
       : parts_(parts), blocks_(parts, std::move(flow)) {}
 
   [[nodiscard]] const FlowTable& flow() const { return blocks_.flow(); }
-  [[nodiscard]] bool is_dead() const { return blocks_.is_last_user(); }
 
   void count(const Batch& batch, const Run& run, ContextId context) {
     const std::span<const Step> steps = batch.steps_of(run);
@@ -160,30 +160,18 @@ class PathCounter final : public FlowCounter {
     }
   }
 
-  void settle() override {
-    for (const auto& table : tables_) table->settle();
-    tables_.clear();
-    current_ = nullptr;
-  }
+  void settle() override { tables_.clear(settle_table); }
 
  private:
+  static void settle_table(TableCounts& table) { table.settle(); }
+
   TableCounts& counts_for(const std::shared_ptr<const FlowTable>& flow) {
-    if (current_ != nullptr && &current_->flow() == flow.get()) return *current_;
-    for (const auto& table : tables_) {
-      if (&table->flow() == flow.get()) return *(current_ = table.get());
-    }
-    std::erase_if(tables_, [](const auto& table) {
-      const bool dead = table->is_dead();
-      if (dead) table->settle();
-      return dead;
-    });
-    current_ = tables_.emplace_back(std::make_unique<TableCounts>(parts_, flow)).get();
-    return *current_;
+    if (TableCounts* known = tables_.find(*flow)) return *known;
+    return tables_.add(flow, std::make_unique<TableCounts>(parts_, flow), settle_table);
   }
 
   ProfileParts parts_;
-  std::vector<std::unique_ptr<TableCounts>> tables_;
-  TableCounts* current_ = nullptr;
+  PerFlowTable<TableCounts, 1> tables_;
 };
 
 }  // namespace

@@ -100,7 +100,7 @@ void for_each_datum(std::span<const ResultTable> tables, const std::string& name
   }
 }
 
-std::string csv_of(std::span<const ResultTable> tables) {
+std::string csv_of(std::span<const ResultTable> tables, bool with_keys = true) {
   if (tables.empty()) return "";
   std::string out;
   std::string row;
@@ -109,10 +109,12 @@ std::string csv_of(std::span<const ResultTable> tables) {
     out.append(row.size() <= 1 ? "\"\"" : row.substr(1)).append("\n");
     row.clear();
   };
-  for (const ResultColumn& column : tables.front().columns()) {
-    if (!column.key.empty()) row += ',' + csv_name(column.key);
+  if (with_keys) {
+    for (const ResultColumn& column : tables.front().columns()) {
+      if (!column.key.empty()) row += ',' + csv_name(column.key);
+    }
+    end_row();
   }
-  end_row();
   for_each_datum(
       tables, tables.front().name(),
       [&](const ResultColumn& column, const Cell& cell) { row += ',' + data_of(cell, column.type, false); },
@@ -120,18 +122,23 @@ std::string csv_of(std::span<const ResultTable> tables) {
   return out;
 }
 
+template <class Take>
+void for_each_json_row(std::span<const ResultTable> tables, const std::string& name, Take take) {
+  JsonList row = JsonList::object();
+  for_each_datum(
+      tables, name,
+      [&](const ResultColumn& column, const Cell& cell) {
+        row.add(column.key, data_of(cell, column.type, true));
+      },
+      [&] { take(std::exchange(row, JsonList::object()).text()); });
+}
+
 std::string json_of(const TableHeader& header, std::span<const ResultTable> tables) {
   JsonList answer = header.json();
   for (const ResultTable& table : tables) {
     if (&*std::ranges::find(tables, table.name(), &ResultTable::name) != &table) continue;
     JsonList rows = JsonList::array();
-    JsonList row = JsonList::object();
-    for_each_datum(
-        tables, table.name(),
-        [&](const ResultColumn& column, const Cell& cell) {
-          row.add(column.key, data_of(cell, column.type, true));
-        },
-        [&] { rows.add(std::exchange(row, JsonList::object()).text()); });
+    for_each_json_row(tables, table.name(), [&](std::string row) { rows.add(std::move(row)); });
     answer.add(table.name(), rows.indented());
   }
   return answer.indented() + '\n';
@@ -256,6 +263,25 @@ std::string format_tables(const TableHeader& header, std::span<const ResultTable
     out += '\n' + table.text();
   }
   return out;
+}
+
+std::string TableStream::add(const ResultTable& part) {
+  const bool first = !std::exchange(started_, true);
+  if (format_ == TableFormat::csv) {
+    rows_ += part.lines().size();
+    return csv_of({&part, 1}, first);
+  }
+  std::string out = first ? fmt::format("{{\n  {}: [", json_string(part.name())) : "";
+  for_each_json_row({&part, 1}, part.name(), [&](const std::string& row) {
+    out.append(rows_++ == 0 ? "\n    " : ",\n    ").append(row);
+  });
+  return out;
+}
+
+std::string TableStream::finish(const ResultTable& part, const TableHeader& header,
+                                std::span<const ResultTable> others) {
+  const std::string last = add(part);
+  return format_ == TableFormat::csv ? last : last + "\n  ]," + json_of(header, others).substr(1);
 }
 
 std::string more_rows(std::size_t count) {

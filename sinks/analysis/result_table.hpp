@@ -103,6 +103,23 @@ class ResultTable {
 [[nodiscard]] std::string format_tables(const TableHeader& header, std::span<const ResultTable> tables,
                                         TableFormat format);
 
+// The same in CSV or JSON, for an answer whose first table is too long to hold. Each call returns the next
+// text.
+class TableStream {
+ public:
+  explicit TableStream(TableFormat format) : format_(format) {}
+
+  [[nodiscard]] std::string add(const ResultTable& part);
+  [[nodiscard]] std::string finish(const ResultTable& part, const TableHeader& header,
+                                   std::span<const ResultTable> others);
+  [[nodiscard]] std::uint64_t rows() const { return rows_; }
+
+ private:
+  TableFormat format_;
+  bool started_ = false;
+  std::uint64_t rows_ = 0;
+};
+
 // A cell as text has it, made printable.
 [[nodiscard]] std::string text_of(const Cell& cell, const ResultColumn& column);
 

@@ -1,6 +1,7 @@
 // Counts each stretch of a path under the stack that it ran with, and expands them when it settles.
 #include <algorithm>
 
+#include "decode/model/per_flow_table.hpp"
 #include "sinks/analysis/flow_counter.hpp"
 #include "sinks/stages/call_stacks.hpp"
 
@@ -17,7 +18,8 @@ class StackCounter final : public FlowCounter, private CallStacks::Listener {
 
   void settle() override {
     expand_tallies();
-    tables_.clear();
+    tables_.clear([](Table& /*table*/) {});
+    tables_made_ = 0;
     table_ = nullptr;
     recent_.assign(kRecent, {});
   }
@@ -40,6 +42,11 @@ class StackCounter final : public FlowCounter, private CallStacks::Listener {
     PathId path;
     Stretch stretch;
     CallScope scope;
+  };
+
+  struct Table {
+    BlockCounter blocks;
+    std::size_t index;
   };
 
   struct RecentFrame {
@@ -95,17 +102,13 @@ class StackCounter final : public FlowCounter, private CallStacks::Listener {
   }
 
   void use(const std::shared_ptr<const FlowTable>& flow) {
-    const auto known = std::find_if(tables_.begin(), tables_.end(),
-                                    [&](const auto& table) { return &table->flow() == flow.get(); });
-    if (known != tables_.end()) {
-      table_ = known->get();
-      table_index_ = static_cast<std::size_t>(known - tables_.begin());
-      return;
+    Table* table = tables_.find(*flow);
+    if (table == nullptr) {
+      table = &tables_.add(flow, std::make_unique<Table>(Table{BlockCounter(parts_, flow), tables_made_++}),
+                           [this](Table& /*unused*/) { expand_tallies(); });
     }
-    expand_tallies();
-    std::erase_if(tables_, [](const auto& table) { return table->is_last_user(); });
-    table_index_ = tables_.size();
-    table_ = tables_.emplace_back(std::make_unique<BlockCounter>(parts_, flow)).get();
+    table_ = &table->blocks;
+    table_index_ = table->index;
   }
 
   SiteId site_of(const Frame& frame) {
@@ -153,7 +156,8 @@ class StackCounter final : public FlowCounter, private CallStacks::Listener {
 
   ProfileParts parts_;
   CallStacks stacks_;
-  std::vector<std::unique_ptr<BlockCounter>> tables_;
+  PerFlowTable<Table, 1> tables_;
+  std::size_t tables_made_ = 0;
   std::vector<Tally> tallies_;
   WordMap<2, Visits> visits_;  // By scope and stretch.
   std::uint64_t steps_ = 0;

@@ -2,10 +2,12 @@
 //
 // A frame is a call or an exception that has not returned yet. It names the *caller's* instruction, so
 // the function that runs is never on the stack, and a tail call or a PLT stub changes nothing. A stack
-// holds only what was seen: it starts empty, however deep the thread was, and is emptied at a gap.
+// holds only what was seen: it starts empty, however deep the thread was, and is emptied at a gap. Where
+// --trigger left trace out, the stack that it stored takes the place of what is missing.
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -36,7 +38,7 @@ class CallStack {
   [[nodiscard]] std::uint64_t serial() const { return serial_; }
 
  private:
-  friend class CallStacks;
+  friend class ThreadStacks;
 
   std::vector<Frame> slots_;  // Never shrinks: reusing a slot mostly leaves its mapping's count alone.
   std::size_t depth_ = 0;
@@ -46,6 +48,8 @@ class CallStack {
   std::uint64_t losses_ = 0;  // How many gaps there had been when it last ran.
   std::uint64_t last_run_ = 0;
   Cpu cpu_ = kNoCpu;
+  std::array<std::uint64_t, 2> key_{};
+  std::optional<std::size_t> restored_;  // So many slots hold a stored stack, for the next run to take up.
 };
 
 // Blocks of one path that run under one stack: all of it, or the part up to or after a call.
@@ -89,6 +93,8 @@ class CallStacks {
     virtual void popping(const CallStack& /*stack*/) {}
     // What the thread does next does not follow from what it did. Its frames have been popped.
     virtual void dropped(const CallStack& /*stack*/) {}
+    // The thread has exited, has become another program or is being forgotten. Its stack is dropped next.
+    virtual void ending(const CallStack& /*stack*/) {}
     // The stack, which has been dropped, will not be used again.
     virtual void forgotten(const CallStack& /*stack*/) {}
   };

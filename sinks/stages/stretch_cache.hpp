@@ -1,9 +1,9 @@
 #pragma once
 
-#include <algorithm>
 #include <memory>
 #include <vector>
 
+#include "decode/model/per_flow_table.hpp"
 #include "sinks/stages/call_stacks.hpp"
 
 namespace tracepipe {
@@ -13,10 +13,7 @@ class StretchCache {
  public:
   void use(const std::shared_ptr<const FlowTable>& flow) {
     flow_ = flow.get();
-    if (table_ != nullptr && table_->serial == flow->serial()) return;
-    std::erase_if(tables_, [](const Table& table) { return table.flow.expired(); });
-    const auto known = std::ranges::find(tables_, flow->serial(), &Table::serial);
-    table_ = known != tables_.end() ? &*known : &tables_.emplace_back(Table{flow->serial(), flow});
+    table_ = &tables_[flow];
   }
 
   // Valid until the next call.
@@ -34,8 +31,6 @@ class StretchCache {
   };
 
   struct Table {
-    std::uint64_t serial;
-    std::weak_ptr<const FlowTable> flow;
     std::vector<Cuts> paths;
     std::vector<Stretch> stretches;
   };
@@ -59,7 +54,7 @@ class StretchCache {
     return {static_cast<std::uint32_t>(first), static_cast<std::uint32_t>(stretches.size() - first)};
   }
 
-  std::vector<Table> tables_;
+  PerFlowTable<Table> tables_;
   Table* table_ = nullptr;
   const FlowTable* flow_ = nullptr;
 };

@@ -11,6 +11,8 @@ constexpr auto kRegisters = std::to_array({&EtmConfig::configr, &EtmConfig::idr0
 constexpr auto kConversion =
     std::to_array({&TimeConversion::shift, &TimeConversion::multiplier, &TimeConversion::zero,
                    &TimeConversion::cycles, &TimeConversion::mask});
+constexpr auto kTriggerTimes =
+    std::to_array({&Trigger::start, &Trigger::duration, &Trigger::from, &Trigger::to, &Trigger::missing});
 
 constexpr unsigned kKeptDecoded = 1;
 constexpr unsigned kKeptTimed = 2;
@@ -164,13 +166,43 @@ void ItemWriter::write(const Batch& /*batch*/, const TaskEvent& task) {
   out.varint(raw(task.kind));
   out.id(task.parent_pid);
   out.id(task.parent_tid);
+  if (task.kind == TaskEvent::Kind::trigger) {
+    out.varint(raw(task.trigger->cause));
+    out.varint(task.trigger->complete ? 1 : 0);
+    out.text(task.trigger->function, kMostNameBytes);
+    for (const auto time : kTriggerTimes) out.varint(((*task.trigger).*time).count());
+  } else if (task.kind == TaskEvent::Kind::stack) {
+    out.varint(task.stack->size());
+    for (Place base; const OpenFrame& frame : *task.stack) {
+      write_place(out, frame.site, base);
+      out.difference(frame.return_address - frame.site.address);
+      out.difference(frame.entry - frame.site.address);
+      out.varint(raw(frame.exception));
+    }
+  }
 }
 
 void ItemReader::read(TaskEvent& task) {
   ColumnReader& in = columns_[Column::records];
-  task.kind = in.up_to(TaskEvent::Kind::switch_out);
+  task.kind = in.up_to(TaskEvent::Kind::stack);
   task.parent_pid = in.id<Pid>();
   task.parent_tid = in.id<Tid>();
+  if (task.kind == TaskEvent::Kind::trigger) {
+    Trigger trigger{.cause = in.up_to(Trigger::Cause::signal)};
+    trigger.complete = in.at_most(1) != 0;
+    trigger.function = in.text(kMostNameBytes);
+    for (const auto time : kTriggerTimes) trigger.*time = Time{in.varint()};
+    task.trigger = std::make_shared<const Trigger>(std::move(trigger));
+  } else if (task.kind == TaskEvent::Kind::stack) {
+    std::vector<OpenFrame> frames;
+    for (Place base; OpenFrame & frame : sized(frames, in)) {
+      frame.site = read_place(in, base);
+      frame.return_address = frame.site.address + in.difference();
+      frame.entry = frame.site.address + in.difference();
+      frame.exception = in.up_to(ExceptionKind::fault);
+    }
+    task.stack = std::make_shared<const std::vector<OpenFrame>>(std::move(frames));
+  }
 }
 
 void ItemWriter::write(const Batch& /*batch*/, const KeptTrace& kept) {

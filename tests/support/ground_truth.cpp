@@ -81,21 +81,6 @@ void read_log(GroundTruth& truth, const std::string& log) {
   }
 }
 
-GroundTruth make(const TempDir& dir, Linking linking) {
-  GroundTruth truth{.symfs = dir / "symfs"};
-  compile(truth.symfs, linking);
-  const bool renamed = contains(run({"qemu-aarch64", "-h"}).out, "-one-insn-per-tb");
-  const std::string printed = must_run(
-      {"env", "-i", "PATH=" + std::string(std::getenv("PATH")), "qemu-aarch64", "-L", kSysroot, "-E",
-       "LD_LIBRARY_PATH=" + truth.symfs + "/usr/lib:/lib", renamed ? "-one-insn-per-tb" : "-singlestep", "-d",
-       "exec,nochain", "-D", dir / "log", truth.symfs + GroundTruth::kProgram});
-  for (const std::string& line : lines_of(printed)) {
-    if (!contains(line, "vdso")) truth.mappings.push_back(mapping_from(line, truth.symfs));
-  }
-  read_log(truth, dir.read("log"));
-  return truth;
-}
-
 std::optional<Branch> branch_at(const std::vector<GroundTruth::Instruction>& executed, std::size_t index) {
   const std::optional<Transfer> kind = executed[index].transfer();
   if (!kind) return std::nullopt;
@@ -174,11 +159,40 @@ PerfStream GroundTruth::stream(const EtmUnit& unit) const {
 
 bool can_make_ground_truth() { return has_tool(kCompiler) && has_tool("qemu-aarch64"); }
 
+Command emulator_command(const std::string& symfs, const Command& log_options) {
+  const bool renamed = contains(run({"qemu-aarch64", "-h"}).out, "-one-insn-per-tb");
+  Command command{"env",
+                  "-i",
+                  "PATH=" + std::string(std::getenv("PATH")),
+                  "qemu-aarch64",
+                  "-L",
+                  kSysroot,
+                  "-E",
+                  "LD_LIBRARY_PATH=" + symfs + "/usr/lib:/lib",
+                  renamed ? "-one-insn-per-tb" : "-singlestep"};
+  command.insert(command.end(), log_options.begin(), log_options.end());
+  command.push_back(symfs + GroundTruth::kProgram);
+  return command;
+}
+
+GroundTruth run_for_ground_truth(const TempDir& dir) {
+  GroundTruth truth{.symfs = dir / "symfs"};
+  for (const std::string& line :
+       lines_of(must_run(emulator_command(truth.symfs, {"-d", "exec,nochain", "-D", dir / "log"})))) {
+    if (!contains(line, "vdso")) truth.mappings.push_back(mapping_from(line, truth.symfs));
+  }
+  read_log(truth, dir.read("log"));
+  return truth;
+}
+
 const GroundTruth& ground_truth(Linking linking) {
   static const std::array<TempDir, 2> dirs;
   static std::array<std::optional<GroundTruth>, 2> truths;
   const auto index = static_cast<std::size_t>(linking);
-  if (!truths.at(index)) truths[index] = make(dirs[index], linking);
+  if (!truths.at(index)) {
+    compile(dirs[index] / "symfs", linking);
+    truths[index] = run_for_ground_truth(dirs[index]);
+  }
   return *truths[index];
 }
 

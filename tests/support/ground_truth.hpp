@@ -6,6 +6,7 @@
 #pragma once
 
 #include "tests/support/files.hpp"
+#include "tests/support/process.hpp"
 #include "tests/synth/etm_tracer.hpp"
 #include "tests/synth/perf_stream.hpp"
 
@@ -43,5 +44,10 @@ inline constexpr const char* kGroundTruthTools = "aarch64-linux-gnu-gcc and qemu
 
 // Made on first use, which takes a second or two.
 [[nodiscard]] const GroundTruth& ground_truth(Linking linking = Linking::pie);
+
+// For a test's own program, which lies at kProgram under dir/symfs and prints its mappings as main.c does.
+[[nodiscard]] GroundTruth run_for_ground_truth(const TempDir& dir);
+// Runs it one instruction at a time.
+[[nodiscard]] Command emulator_command(const std::string& symfs, const Command& log_options);
 
 }  // namespace support

@@ -72,14 +72,6 @@ BranchCounts* BranchCounter::find_build(const BinaryIdentity& binary) {
   return builds_.emplace_back(std::make_unique<BranchCounts>(binary)).get();
 }
 
-BranchCounter::Plans& BranchCounter::plans_for(const std::shared_ptr<const FlowTable>& flow) {
-  for (Plans& plans : plans_) {
-    if (plans.serial == flow->serial()) return plans;
-  }
-  std::erase_if(plans_, [](const Plans& plans) { return plans.flow.expired(); });
-  return plans_.emplace_back(Plans{.serial = flow->serial(), .flow = flow});
-}
-
 BranchCounter::PathPlan& BranchCounter::plan_of(Plans& plans, const Batch& batch, const Step& step) {
   if (raw(step.path) >= plans.paths.size()) plans.paths.resize(std::size_t{raw(step.path)} + 1);
   PathPlan& plan = plans.paths[raw(step.path)];
@@ -145,7 +137,7 @@ void BranchCounter::follow(const Batch& batch, const Run& run, OpenRange& open) 
   const Tid tid = batch[run.origin].tid;
   if (run.begins || tid != open.tid) close(open);
   const std::span<const Step> steps = batch.steps_of(run);
-  Plans* plans = steps.empty() ? nullptr : &plans_for(batch.flow);
+  Plans* plans = steps.empty() ? nullptr : &plans_[batch.flow];
 
   // The path before, if it ended in an edge.
   const Step* leaving = nullptr;

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "decode/model/batch.hpp"
+#include "decode/model/per_flow_table.hpp"
 #include "sinks/export/compiler/binary_choice.hpp"
 #include "sinks/export/compiler/branch_counts.hpp"
 
@@ -62,15 +63,12 @@ class BranchCounter {
   };
 
   struct Plans {
-    std::uint64_t serial = 0;
-    std::weak_ptr<const FlowTable> flow;
     std::vector<PathPlan> paths;
     std::vector<std::uint32_t> positions;
   };
 
   [[nodiscard]] BranchCounts* build_of(const Mapping* mapping);
   [[nodiscard]] BranchCounts* find_build(const BinaryIdentity& binary);
-  [[nodiscard]] Plans& plans_for(const std::shared_ptr<const FlowTable>& flow);
   [[nodiscard]] PathPlan& plan_of(Plans& plans, const Batch& batch, const Step& step);
 
   static void close(OpenRange& open);
@@ -86,7 +84,7 @@ class BranchCounter {
   bool spe_fall_throughs_;
   std::vector<std::unique_ptr<BranchCounts>> builds_;
   WordMap<1, BranchCounts*> by_binary_;  // By Binary::serial(); null for those that do not match.
-  std::vector<Plans> plans_;
+  PerFlowTable<Plans> plans_;
   IdMap<Cpu, OpenRange> open_;
   std::uint64_t branches_seen_ = 0;
   std::set<std::string> other_paths_;

@@ -76,8 +76,12 @@ class CallSlices final : public CallStacks::Listener {
   void pushing(const CallStack& stack, const Frame& frame) override {
     static constexpr auto kNames =
         std::to_array<std::string_view>({"", "[system call]", "[interrupt]", "[fault]"});
+    // A stored stack has callers that were never seen to run.
+    const std::size_t level = 2 * stack.frames().size();
+    if (thread_->open.empty() || thread_->open.back().level < level)
+      begin(level, function_at(names_, {frame.site, frame.mapping}));
     if (frame.exception != ExceptionKind::none)
-      begin((2 * stack.frames().size()) + 1, kNames[raw(frame.exception) % kNames.size()]);
+      begin(level + 1, kNames[raw(frame.exception) % kNames.size()]);
   }
 
   void popping(const CallStack& stack) override {
@@ -194,6 +198,12 @@ class PerfettoSink final : public Sink {
         open_->tracks.instant(open_->tracks.named_track(on_cpu("gaps", batch[gap.origin].cpu), false),
                               gap.time == kNoTime ? last_time_ : gap.time,
                               fmt::format("gap: {}", name_of(gap.cause)));
+      }
+    } else if (span.kind == ItemKind::task) {
+      for (const TaskEvent& event : span.of(batch.tasks)) {
+        if (event.trigger)
+          open_->tracks.instant(open_->tracks.named_track("triggers", false), event.trigger->start,
+                                printable(describe_trigger(*event.trigger)));
       }
     }
     if (span.end != span.begin) last_time_ = std::max(last_time_, batch.time_of(span.kind, span.end - 1));

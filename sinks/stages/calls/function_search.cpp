@@ -1,0 +1,83 @@
+#include "sinks/stages/calls/function_search.hpp"
+
+#include <fmt/core.h>
+
+#include "base/printable.hpp"
+#include "decode/binaries/demangle.hpp"
+
+namespace tracepipe {
+namespace {
+
+constexpr std::size_t kMostBinaries = 256;
+constexpr std::uint64_t kMostCodeBytes = std::uint64_t{256} << 20U;
+
+// Symbols have no parameters.
+std::string without_parameters(std::string name) {
+  if (name.ends_with(") const")) name.resize(name.size() - 6);
+  if (!name.ends_with(')') || name.ends_with("operator()")) return name;
+  int open = 0;
+  for (std::size_t at = name.size(); at-- > 1;) {
+    open += name[at] == ')' ? 1 : name[at] == '(' ? -1 : 0;
+    if (open == 0) return name.substr(0, at);
+  }
+  return name;
+}
+
+// A binary has no list of its symbols, but names each place in its code.
+template <class Visit>
+void for_each_function(const Binary& binary, Visit visit) {
+  for (const LoadSegment& segment : binary.identity().segments) {
+    const std::uint64_t size = segment.executable ? std::min(segment.size, kMostCodeBytes) : 0;
+    for (FileOffset at = segment.offset; at - segment.offset < size;) {
+      const Symbol* symbol = binary.symbol_at(at);
+      if (symbol != nullptr) visit(*symbol);
+      at = std::max(at + 4, symbol == nullptr ? 0 : symbol->start + symbol->size);
+    }
+  }
+}
+
+}  // namespace
+
+FunctionSearch::FunctionSearch(std::string typed)
+    : typed_(std::move(typed)), pattern_(without_parameters(demangle(typed_))), nearest_(pattern_) {}
+
+bool FunctionSearch::matches(std::string_view name) const {
+  if (name == typed_ || matches_pattern(pattern_, name)) return true;
+  if (name.find(".part.") != std::string_view::npos || name.find(".cold") != std::string_view::npos)
+    return false;
+  std::size_t end = name.size();
+  for (const std::string_view copy : {".isra.", ".constprop.", ".lto_priv.", ".llvm.", ".__uniq.", "@@"})
+    end = std::min(end, name.find(copy));
+  return end != name.size() && matches_pattern(pattern_, name.substr(0, end));
+}
+
+bool FunctionSearch::offer(const BinaryPtr& binary, std::string_view name) {
+  if (matches(name)) {
+    has_matched_ = true;
+    binaries_.clear();
+    return true;
+  }
+  if (has_matched_) return false;
+  nearest_.consider(name);
+  if (binaries_.size() < kMostBinaries) binaries_.try_emplace(binary->path(), binary);
+  return false;
+}
+
+FunctionSearch::Absence FunctionSearch::explain_absence() const {
+  NearestNames nearest = nearest_;
+  for (const auto& [path, binary] : binaries_) {
+    bool exists = false;
+    for_each_function(*binary, [&](const Symbol& symbol) {
+      exists = exists || matches(symbol.name);
+      nearest.consider(symbol.name);
+    });
+    if (!exists) continue;
+    return {true,
+            printable(fmt::format("{} is in {}, but was not called; a call that was inlined leaves no trace",
+                                  typed_, path))};
+  }
+  return {false, printable(fmt::format("no binary that ran has a function named {}{}", typed_,
+                                       nearest.suggestion()))};
+}
+
+}  // namespace tracepipe
