@@ -18,6 +18,7 @@ std::vector<std::unique_ptr<Command>> all_commands() {
   TRACEPIPE_COMMAND(top);
   TRACEPIPE_COMMAND(annotate);
   TRACEPIPE_COMMAND(c2c);
+  TRACEPIPE_COMMAND(diff);
   TRACEPIPE_COMMAND(dump);
   TRACEPIPE_COMMAND(info);
   return commands;

@@ -41,6 +41,8 @@ struct Options {
   // Rings.
   std::optional<std::uint64_t> max_size;
   std::optional<std::chrono::nanoseconds> max_age;
+  std::optional<std::uint64_t> history;  // Its cap.
+  std::chrono::nanoseconds history_step = std::chrono::minutes(1);
 
   // script
   std::optional<std::uint32_t> last;

@@ -6,6 +6,7 @@
 
 #include "base/names.hpp"
 #include "base/units.hpp"
+#include "cli/history.hpp"
 #include "cli/option_values.hpp"
 #include "sinks/export/compiler/branch_sink.hpp"
 #include "sinks/export/lcov.hpp"
@@ -37,16 +38,7 @@ SinkPointer make_tpz(const OutputSpec& output, const Options& /*options*/) {
 }
 
 SinkPointer make_ring(const OutputSpec& output, const Options& options) {
-  if (output.path == "-") {
-    throw Error(ExitStatus::bad_usage, "a ring is a folder, and cannot go to standard output; use -o tpz:-");
-  }
-  constexpr std::uint64_t kUsualRingBytes = std::uint64_t{512} << 20U;
-  const std::uint64_t max_size = options.max_size.value_or(kUsualRingBytes);
-  if (max_size < tpz::kLeastRingBytes) {
-    throw Error(ExitStatus::bad_usage, "--max-size must be at least " + format_size(tpz::kLeastRingBytes));
-  }
-  return tpz::make_tpz_sink(
-      tpz::make_ring_output({.folder = output.path, .max_size = max_size, .max_age = options.max_age}));
+  return make_ring_and_history(output, options).first;
 }
 
 SinkPointer rows_into(std::unique_ptr<RowWriter> writer, const Options& options) {
@@ -119,6 +111,7 @@ constexpr auto kFormats = std::to_array<OutputFormat>({
     {"perf", ".data", rows, kBinary, make_perf},
     {"pprof", ".pb.gz,.pprof.gz", profile, kBinary, make_profile<make_pprof_sink>},
     {"folded", "", profile, kText, make_profile<make_folded_sink>},
+    {"svg", "", profile, kText, make_profile<make_svg_sink>},
     {"perfetto", ".pftrace,.perfetto-trace", rows, kBinary, make_perfetto},
     {"autofdo", "", profile, kText, make_for_compiler<BranchFormat::autofdo>},
     {"profgen", "", profile, kText, make_for_compiler<BranchFormat::profgen>},
@@ -172,6 +165,20 @@ OutputSpec output_value(const std::string& text, std::string_view default_format
 
 std::unique_ptr<Sink> make_output(const OutputSpec& output, const Options& options) {
   return find_format(output.format)->make(output, options);
+}
+
+std::pair<SinkPointer, SinkPointer> make_ring_and_history(const OutputSpec& output, const Options& options) {
+  if (output.path == "-") {
+    throw Error(ExitStatus::bad_usage, "a ring is a folder, and cannot go to standard output; use -o tpz:-");
+  }
+  constexpr std::uint64_t kUsualRingBytes = std::uint64_t{512} << 20U;
+  const std::uint64_t max_size = options.max_size.value_or(kUsualRingBytes);
+  if (max_size < tpz::kLeastRingBytes) {
+    throw Error(ExitStatus::bad_usage, "--max-size must be at least " + format_size(tpz::kLeastRingBytes));
+  }
+  tpz::RingSettings ring{.folder = output.path, .max_size = max_size, .max_age = options.max_age};
+  SinkPointer history = attach_history(ring, options);
+  return {tpz::make_tpz_sink(tpz::make_ring_output(std::move(ring))), std::move(history)};
 }
 
 bool is_stored(const OutputSpec& output) { return find_format(output.format)->kind == stored; }

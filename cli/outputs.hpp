@@ -33,6 +33,9 @@ struct OutputFormat {
 [[nodiscard]] OutputSpec output_value(const std::string& text, std::string_view default_format);
 
 [[nodiscard]] std::unique_ptr<Sink> make_output(const OutputSpec& output, const Options& options);
+// A ring, and the sink of --history or null. Each recording must begin in that order.
+[[nodiscard]] std::pair<std::unique_ptr<Sink>, std::unique_ptr<Sink>> make_ring_and_history(
+    const OutputSpec& output, const Options& options);
 [[nodiscard]] bool is_stored(const OutputSpec& output);
 
 // The sinks behind --listen, with their threads running; none if it was not given.

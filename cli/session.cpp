@@ -9,6 +9,7 @@
 #include "base/stop_requests.hpp"
 #include "cli/checks/checks.hpp"
 #include "cli/console.hpp"
+#include "cli/history.hpp"
 #include "cli/outputs.hpp"
 #include "cli/paths.hpp"
 #include "cli/stats_file.hpp"
@@ -154,16 +155,32 @@ class Session {
     if (!options.stats.empty()) refuse_unsafe_output({"json", options.stats}, options);
     for (const OutputSpec& output : options.outputs) {
       refuse_unsafe_output(output, options);
-      add(make_output(output, options), is_stored(output) ? OutputSet::Role::durable : OutputSet::Role::plain,
+      auto [sink, history] = output.format == "ring"
+                                 ? make_ring_and_history(output, options)
+                                 : std::pair(make_output(output, options), std::unique_ptr<Sink>());
+      summary_readers_.add(*sink, "the " + output.format + " output");
+      add(std::move(sink), is_stored(output) ? OutputSet::Role::durable : OutputSet::Role::plain,
           find_format(output.format)->kind == OutputFormat::Kind::profile ? for_profiles : options.itrace,
           &output);
+      if (history) add(std::move(history), OutputSet::Role::durable, for_profiles);
     }
     if (!options.listen.empty() && !plan_.open_input && options.inputs != std::vector<std::string>{"-"})
       outputs_.add(std::make_unique<TriggerLogSink>(), OutputSet::Role::observer);
-    for (auto& sink : make_web_view(options)) add(std::move(sink), OutputSet::Role::plain, for_profiles);
+    for (auto& sink : make_web_view(options)) {
+      summary_readers_.add(*sink, "--listen");
+      add(std::move(sink), OutputSet::Role::plain, for_profiles);
+    }
+    if (plan_.make_observers) {
+      for (auto& sink : plan_.make_observers())
+        outputs_.add(filtered({.from = filter_.from, .to = filter_.to}, std::move(sink)),
+                     OutputSet::Role::observer);
+    }
     if (!plan_.make_sinks) return;
     if (plan_.applies_symbols) filter.symbols.clear();
-    for (auto& sink : plan_.make_sinks()) add(std::move(sink), OutputSet::Role::plain, for_profiles);
+    for (auto& sink : plan_.make_sinks()) {
+      summary_readers_.add(*sink, "this command");
+      add(std::move(sink), OutputSet::Role::plain, for_profiles);
+    }
   }
 
   void read(const std::string& path) {
@@ -175,7 +192,7 @@ class Session {
                           .code = options.code};
     if (is_folder(path)) {
       request.follow = request.follow || plan_.follows_rings;
-      return read_stored(request);
+      return read_ring(request);
     }
     InputReader input(path);
     const auto opened = std::chrono::steady_clock::now();
@@ -192,6 +209,17 @@ class Session {
     if (time_needs_stored_input_) throw Error(*time_needs_stored_input_);
     if (const auto fault = run_pipeline(input, options.pipeline, binaries_, control_, outputs_))
       note(path, *fault);
+  }
+
+  void read_ring(ReplayRequest request) {
+    const SummaryReaders::Result history = summary_readers_.read(request.path, *options_);
+    for (const std::string& warning : history.warnings) outputs_.warn(warning);
+    for (const std::string& damage : history.damage)
+      note(request.path, Error(ExitStatus::damaged_input, damage));
+    if (!history.account.empty()) history_accounts_.push_back(history.account);
+    if (!history.has_ring) return outputs_.begin(history.recording, false);
+    request.summarised = history.summarised;
+    read_stored(request);
   }
 
   void read_stored(const ReplayRequest& request) {
@@ -213,7 +241,10 @@ class Session {
     for (const std::string& warning : binaries_.take_warnings()) say("warning: " + warning);
     for (const std::string& warning : decoding_warnings(status, tally)) say("warning: " + warning);
     if (!options_->quiet) {
-      for (const std::string& line : summary_lines(status, *options_, elapsed)) say(line);
+      for (const std::string& line : history_accounts_) say(line);
+      if (history_accounts_.empty() || status.counters.input_bytes != 0) {
+        for (const std::string& line : summary_lines(status, *options_, elapsed)) say(line);
+      }
     }
     if (nothing_decoded(status.counters)) {
       faults_.emplace_back(ExitStatus::damaged_input, "none of the trace could be decoded; its gaps are " +
@@ -243,6 +274,8 @@ class Session {
   std::optional<Error> time_needs_stored_input_;
   Filter filter_;
   OutputSet outputs_;
+  SummaryReaders summary_readers_;
+  std::vector<std::string> history_accounts_;
   std::vector<StoredReadResult> stored_;
   std::vector<Error> faults_;
 };

@@ -25,6 +25,8 @@ struct SessionPlan {
   // Called once the other outputs are known to be good. These sinks get what the filters keep, and finish
   // last.
   std::function<std::vector<std::unique_ptr<Sink>>()> make_sinks;
+  // The same for a sink that gets all that is within --time, and is never in the way of summaries.
+  std::function<std::vector<std::unique_ptr<Sink>>()> make_observers;
   bool decodes_kept = true;  // Whether to decode the trace that a .tpz holds undecoded.
   bool follows_rings = false;
   bool shares_terminal = false;  // With a command, which a status line would garble.

@@ -8,6 +8,7 @@
 #include "cli/option_values.hpp"
 #include "cli/outputs.hpp"
 #include "cli/triggers.hpp"
+#include "store/history/folder_writer.hpp"
 
 namespace tracepipe {
 namespace {
@@ -136,6 +137,14 @@ void declare_capture(OptionList& list, Options& options) {
   list.value("--max-age", "TIME", "Delete what is older from a ring",
              [&](Text text) { options.max_age = duration_value("--max-age", text, 1s); })
       .idle = needs_ring;
+  list.value("--history", "SIZE",
+             "Also keep a summary of each step of time in the ring's folder, under this limit",
+             [&](Text text) { options.history = size_value("--history", text, history::kLeastCap); })
+      .idle = needs_output(options, "ring",
+                           "it is kept beside a ring, and there is none; write one with -o ring:FOLDER");
+  list.value("--history-step", "TIME", "The length of a step (1m)",
+             [&](Text text) { options.history_step = duration_value("--history-step", text, 1ms); })
+      .idle = [&] { return options.history ? "" : "it needs --history"; };
   list.value("--flush", "TIME", "How often output is made readable, and stored output synced (1s)",
              [&](Text text) { pipeline.flush = duration_value("--flush", text, 1ms); });
   list.value("--control", "FIFO[,ACK]", "perf's control FIFO, to make it deliver every --flush",

@@ -19,3 +19,14 @@ file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/embedded_page.cpp @ONLY CONTENT [[
 std::string_view tracepipe::embedded_page() { return R"embedded(@page@)embedded"; }
 ]])
 target_sources(tracepipe_live PRIVATE ${PROJECT_BINARY_DIR}/embedded_page.cpp)
+
+# Likewise the script that every flame graph of -o svg: carries.
+set(flame_script_path ${PROJECT_SOURCE_DIR}/sinks/export/svg/flame_svg.js)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${flame_script_path})
+file(READ ${flame_script_path} flame_script)
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/flame_script.cpp @ONLY CONTENT [[
+#include "sinks/export/svg/flame_script.hpp"
+
+std::string_view tracepipe::flame_script() { return R"embedded(@flame_script@)embedded"; }
+]])
+target_sources(tracepipe_sinks PRIVATE ${PROJECT_BINARY_DIR}/flame_script.cpp)

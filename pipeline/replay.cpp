@@ -95,6 +95,7 @@ class StoredReader final : private Sink {
   StoredReadResult read() {
     const StoredReadOptions options{
         .time = request_->time,
+        .summarised = request_->summarised,
         .follow = request_->follow,
         .binaries = binaries_,
         .keep_going = [this](std::uint64_t bytes, bool waiting) { return keep_going(bytes, waiting); },

@@ -11,6 +11,7 @@ struct ReplayRequest {
   std::string path;               // A .tpz or a ring, unless there is a
   InputReader* stream = nullptr;  // stream to read.
   std::string time;
+  tpz::Summarised summarised;
   bool follow = false;
   bool decodes_kept = true;
   CodeOptions code;  // For that.

@@ -53,7 +53,7 @@ StoredReadResult read_file(ByteSource& source, const std::string& name, const St
 }
 
 StoredReadResult read_ring(const std::string& folder, const StoredReadOptions& options, Sink& sink) {
-  TimeSelection selection(options.time);
+  TimeSelection selection(options.time, options.summarised);
   const std::vector<std::uint64_t> numbers = tpz::list_segments(folder);
   if (numbers.empty() && !options.follow) {
     throw Error(ExitStatus::bad_usage, fmt::format("{} is a folder, but holds no ring; a ring is written "

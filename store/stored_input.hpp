@@ -8,6 +8,7 @@
 
 #include "decode/binaries/binary_store.hpp"
 #include "decode/model/sink.hpp"
+#include "store/time_selection.hpp"
 
 namespace tracepipe {
 
@@ -20,6 +21,7 @@ using ReadSome = std::function<std::size_t(std::span<std::uint8_t>)>;
 
 struct StoredReadOptions {
   std::string time;  // --time: only the frames that it needs are read, and only its samples passed on.
+  tpz::Summarised summarised;  // In a ring.
   bool follow = false;
   BinaryStore* binaries = nullptr;  // If set, supplies the names and lines that were not stored.
   // Called between frames, and about ten times a second while following. False ends the reading.

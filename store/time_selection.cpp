@@ -158,7 +158,7 @@ TimeRange on_perf_clock(TimeRange wall, std::int64_t wall_offset) {
 
 }  // namespace
 
-TimeSelection::TimeSelection(std::string_view typed) {
+TimeSelection::TimeSelection(std::string_view typed, Summarised summarised) : summarised_(summarised) {
   const std::string lower = lower_case(typed);
   const std::string_view text = trimmed(lower);
   if (typed.empty()) return;
@@ -202,6 +202,12 @@ void TimeSelection::survey(const FrameHeader& header) {
 }
 
 TimeRange TimeSelection::wanted_of(const FrameHeader& header) const {
+  TimeRange wanted = typed_range(header);
+  if (header.stream == summarised_.stream) wanted.from = std::max(wanted.from, summarised_.until);
+  return wanted;
+}
+
+TimeRange TimeSelection::typed_range(const FrameHeader& header) const {
   if (form_ == Form::wall_clock)
     return header.wall_offset ? on_perf_clock(range_, *header.wall_offset) : TimeRange{};
   // Streams after the end came while following.

@@ -6,13 +6,19 @@
 
 namespace tracepipe::tpz {
 
+// Summaries count this stream's samples from before `until`, so those are not wanted again.
+struct Summarised {
+  std::uint32_t stream = 0;
+  Time until = kNoTime;
+};
+
 // What --time asks for, and what that means for each frame.
 class TimeSelection {
  public:
   enum class Form : std::uint8_t { everything, perf_clock, wall_clock, last };
 
   // Throws an Error for bad syntax.
-  explicit TimeSelection(std::string_view typed);
+  explicit TimeSelection(std::string_view typed, Summarised summarised = {});
 
   [[nodiscard]] Form form() const { return form_; }
   // One time with no comma and no length, which means from then on.
@@ -32,6 +38,9 @@ class TimeSelection {
     std::optional<std::int64_t> wall_offset;
   };
 
+  [[nodiscard]] TimeRange typed_range(const FrameHeader& header) const;
+
+  Summarised summarised_;
   Form form_ = Form::everything;
   TimeRange range_ = kAllTime;  // For Form::wall_clock, since 1970.
   Time length_{};

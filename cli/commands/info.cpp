@@ -9,6 +9,7 @@
 #include "cli/session.hpp"
 #include "cli/summary.hpp"
 #include "pipeline/output_set.hpp"
+#include "sinks/analysis/history/history_text.hpp"
 #include "sinks/analysis/table_header.hpp"
 #include "sinks/stages/trigger/trigger_log.hpp"
 #include "store/stored_input.hpp"
@@ -96,6 +97,8 @@ std::string info_text(const std::vector<Recording>& recordings, const Status& st
                       const TriggerLog& triggers) {
   std::string text;
   for (const Recording& recording : recordings) add_recording(text, recording);
+  if (stored.empty() && status.counters.input_bytes == 0)
+    return text.substr(0, text.size() - 1);  // A history alone.
   add_line(text, "size", format_size(status.counters.input_bytes));
   for (const StoredReadResult& result : stored) {
     add_line(text, "format",
@@ -107,6 +110,13 @@ std::string info_text(const std::vector<Recording>& recordings, const Status& st
   add_contents(text, status.counters, tally, time);
   add_triggers(text, triggers);
   add_binaries(text, tally);
+  return text;
+}
+
+std::string history_text(const std::string& path) {
+  if (!HistoryInput::is_at(path)) return "";
+  std::string text = "\n";
+  for (const auto& [label, value] : describe(HistoryInput(path, ""))) add_line(text, label, value);
   return text;
 }
 
@@ -154,13 +164,14 @@ tracepipe info trace/)"};
       OutputFile out("-");
       out.write(info_text(outputs.recordings(), status, outputs.tally(), stored, tracker.header({}).time,
                           *triggers));
+      for (const std::string& path : options.inputs) out.write(history_text(path));
       out.close();
     };
     SessionPlan plan{.use_of_stdout = SessionPlan::Stdout::at_end};
-    plan.make_sinks = [&] {
+    plan.make_observers = [&] {
       std::vector<std::unique_ptr<Sink>> sinks;
-      sinks.push_back(std::make_unique<TimeSink>(tracker));
-      sinks.push_back(std::make_unique<TriggerLogSink>(triggers));
+      sinks.push_back(filtered(options.filter, std::make_unique<TimeSink>(tracker)));
+      sinks.push_back(filtered(options.filter, std::make_unique<TriggerLogSink>(triggers)));
       return sinks;
     };
     plan.decodes_kept = false;

@@ -6,6 +6,7 @@
 #include "live/model/fitted_profile.hpp"
 #include "live/model/rolling_profile.hpp"
 #include "sinks/analysis/aggregator.hpp"
+#include "sinks/analysis/history/summary.hpp"
 
 namespace tracepipe {
 namespace {
@@ -48,7 +49,7 @@ class Counts {
   ProfileSum earlier_;
 };
 
-class DetailSink final : public Sink {
+class DetailSink final : public Sink, public SummarySink {
  public:
   explicit DetailSink(std::shared_ptr<Counts> details) : details_(std::move(details)) {}
 
@@ -58,11 +59,17 @@ class DetailSink final : public Sink {
   void consume(const Batch& batch, const Span& span) override { details_->consume(batch, span); }
   [[nodiscard]] bool closed() const override { return true; }  // It alone is no reason to go on.
 
+  // The details are of samples alone.
+  [[nodiscard]] Grouping summary_grouping(const std::string& /*itrace*/) const override {
+    return {.code = CodeKey::none};
+  }
+  void take(Summary /*summary*/) override {}
+
  private:
   std::shared_ptr<Counts> details_;
 };
 
-class FeedSink final : public Sink {
+class FeedSink final : public Sink, public SummarySink {
  public:
   FeedSink(std::unique_ptr<Viewer> viewer, const FeedPlan& plan, std::size_t bytes,
            std::shared_ptr<Counts> details)
@@ -89,6 +96,11 @@ class FeedSink final : public Sink {
     counts_.consume(batch, span);
   }
 
+  [[nodiscard]] Grouping summary_grouping(const std::string& /*itrace*/) const override {
+    return plan_.usual;
+  }
+  void take(Summary summary) override { summaries_.push_back(std::move(summary)); }
+
   void flush(const Status& status) override {
     status_ = status;
     if (std::chrono::steady_clock::now() >= due_ && viewer_->ready()) publish(false);
@@ -103,10 +115,16 @@ class FeedSink final : public Sink {
   [[nodiscard]] bool is_demanded() const { return plan_.on_demand && viewer_->demands(); }
 
   void publish(bool last) {
+    ProfilePtr counted = counts_.take();
+    for (const Summary& summary : std::exchange(summaries_, {})) {
+      Profile sum = *counted;
+      summary.add_to(sum);
+      counted = std::make_shared<const Profile>(fitted(std::move(sum), bytes_));
+    }
     Update update{.at = std::chrono::steady_clock::now(),
                   .status = status_,
                   .recording = recording_,
-                  .profile = counts_.take(),
+                  .profile = std::move(counted),
                   .last = last,
                   .profile_bytes = bytes_};
     update.details = details_ ? details_->take() : update.profile;
@@ -127,6 +145,7 @@ class FeedSink final : public Sink {
   Counts counts_;
   bool takes_marks_;
   std::shared_ptr<Counts> details_;
+  std::vector<Summary> summaries_;
   Recording recording_;
   Status status_;
   Instant due_;

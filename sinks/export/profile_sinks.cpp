@@ -7,16 +7,18 @@
 
 #include "base/output_file.hpp"
 #include "base/printable.hpp"
+#include "sinks/analysis/history/summary.hpp"
 #include "sinks/analysis/profile_shards.hpp"
 #include "sinks/analysis/report.hpp"
 #include "sinks/export/empty_export.hpp"
 #include "sinks/export/folded.hpp"
 #include "sinks/export/pprof.hpp"
+#include "sinks/export/svg/flame_svg.hpp"
 
 namespace tracepipe {
 namespace {
 
-class ProfileSink : public Sink {
+class ProfileSink : public Sink, public SummarySink {
  public:
   ProfileSink(std::string path, const std::optional<Itrace>& view, const AggregatorLimits& limits = {})
       : path_(std::move(path)), limits_(limits) {
@@ -32,8 +34,7 @@ class ProfileSink : public Sink {
   void begin(const Recording& recording) override {
     if (!aggregator_) {
       file_.emplace(path_);
-      aggregator_.emplace(
-          grouping(stack_depth_ ? *stack_depth_ : Itrace::parse(recording.itrace).profile_stack), limits_);
+      aggregator_.emplace(summary_grouping(recording.itrace), limits_);
     }
     aggregator_->begin(recording.host);
     tracker_.begin(recording);
@@ -50,13 +51,23 @@ class ProfileSink : public Sink {
     aggregator_->consume(batch, span);
   }
 
+  [[nodiscard]] Grouping summary_grouping(const std::string& itrace) const override {
+    return grouping(stack_depth_ ? *stack_depth_ : Itrace::parse(itrace).profile_stack);
+  }
+  void take(Summary summary) override { summaries_.push_back(std::move(summary)); }
+
   void finish(const Status& status) override {
-    const Profile profile = shards_->take(aggregator_->take());
+    Profile profile = shards_->take(aggregator_->take());
     aggregator_.reset();
-    file_->write(contents(profile, tracker_.header(status.counters)));
+    TableHeader header = tracker_.header(status.counters);
+    for (const Summary& summary : summaries_) {
+      summary.add_to(profile);
+      summary.add_to(header);
+    }
+    file_->write(contents(profile, header));
     file_->close();
 
-    const auto is_marker = [](const Function& function) { return function.module == kNoModule; };
+    const auto is_marker = [](const Function& function) { return function.name == kTruncatedStack; };
     if (std::any_of(profile.functions.begin(), profile.functions.end(), is_marker)) {
       warn(
           fmt::format("there are too many different call stacks, so those that came last start at {}; "
@@ -90,6 +101,7 @@ class ProfileSink : public Sink {
   HeaderTracker tracker_;
   std::optional<ProfileShards> shards_;
   std::string host_;
+  std::vector<Summary> summaries_;
   std::vector<std::string> warnings_;
 };
 
@@ -97,6 +109,8 @@ class ReportSink final : public ProfileSink {
  public:
   ReportSink(std::string path, const std::optional<Itrace>& view, ReportOptions options)
       : ProfileSink(std::move(path), view), options_(std::move(options)) {}
+
+  [[nodiscard]] std::string needs_samples() const override { return too_fine_for_summaries(grouping(0)); }
 
  private:
   [[nodiscard]] Grouping grouping(std::uint32_t stack_depth) const override {
@@ -133,26 +147,30 @@ class PprofSink final : public ProfileSink {
   }
 };
 
-class FoldedSink final : public ProfileSink {
+// Folded stacks, or the flame graph that is drawn of them.
+class FlameSink final : public ProfileSink {
  public:
-  using ProfileSink::ProfileSink;
+  FlameSink(std::string path, const std::optional<Itrace>& view, bool drawn)
+      : ProfileSink(std::move(path), view), drawn_(drawn) {}
 
  private:
   [[nodiscard]] Grouping grouping(std::uint32_t stack_depth) const override {
-    return {.comm = true, .stack_depth = stack_depth == 0 ? Itrace::kUsualProfileStack : stack_depth};
+    return flame_grouping(stack_depth);
   }
 
   std::string contents(const Profile& by_core, const TableHeader& source) override {
-    require_rows("folded", by_core, source);
+    require_rows(drawn_ ? "svg" : "folded", by_core, source);
     const Profile profile = with_cores_joined(by_core);
     const std::vector<EventId> events = events_in_order(profile);
     if (events.size() > 1) {
-      warn(
-          fmt::format("folded stacks have one count each, so they hold only the event {}; pprof holds all {}",
-                      printable(profile[events.front()].name), events.size()));
+      warn(fmt::format("{} stacks have one count each, so they hold only the event {}; pprof holds all {}",
+                       drawn_ ? "a flame graph's" : "folded", printable(profile[events.front()].name),
+                       events.size()));
     }
-    return folded_text(profile, events.front());
+    return drawn_ ? flame_svg(profile, events.front(), source) : folded_text(profile, events.front());
   }
+
+  bool drawn_;
 };
 
 }  // namespace
@@ -167,7 +185,11 @@ std::unique_ptr<Sink> make_pprof_sink(std::string path, const std::optional<Itra
 }
 
 std::unique_ptr<Sink> make_folded_sink(std::string path, const std::optional<Itrace>& view) {
-  return std::make_unique<FoldedSink>(std::move(path), view);
+  return std::make_unique<FlameSink>(std::move(path), view, false);
+}
+
+std::unique_ptr<Sink> make_svg_sink(std::string path, const std::optional<Itrace>& view) {
+  return std::make_unique<FlameSink>(std::move(path), view, true);
 }
 
 }  // namespace tracepipe

@@ -13,6 +13,7 @@ namespace tracepipe {
 [[nodiscard]] std::unique_ptr<Sink> make_report_sink(std::string path, const std::optional<Itrace>& view,
                                                      ReportOptions options);
 [[nodiscard]] std::unique_ptr<Sink> make_pprof_sink(std::string path, const std::optional<Itrace>& view);
+[[nodiscard]] std::unique_ptr<Sink> make_svg_sink(std::string path, const std::optional<Itrace>& view);
 [[nodiscard]] std::unique_ptr<Sink> make_folded_sink(std::string path, const std::optional<Itrace>& view);
 
 }  // namespace tracepipe

@@ -72,6 +72,8 @@ class RingOutput : public FrameOutput {
       if (settings_.max_age) ager_ = std::jthread([this](const std::stop_token& stop) { age_until(stop); });
     }
     close_segment();
+    next_number_ = std::max(next_number_, settings_.least_number);
+    if (settings_.on_stream) settings_.on_stream(static_cast<std::uint32_t>(next_number_));
     return static_cast<std::uint32_t>(next_number_);
   }
 

@@ -15,6 +15,9 @@ struct RingSettings {
   std::string folder;
   std::uint64_t max_size = kLeastRingBytes;
   std::optional<std::chrono::nanoseconds> max_age;
+  // For a history, which outlives the segments and tells streams apart by their numbers.
+  std::uint64_t least_number = 1;
+  std::function<void(std::uint32_t stream)> on_stream;
 
   // Tests replace these, to fill the disk and to let days pass. Empty means the system's.
   std::function<ssize_t(int descriptor, Bytes bytes, off_t offset)> write_at;

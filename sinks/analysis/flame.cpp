@@ -1,4 +1,4 @@
-#include "live/web/flame.hpp"
+#include "sinks/analysis/flame.hpp"
 
 #include <tsl/robin_map.h>
 
@@ -130,9 +130,14 @@ class Tree {
 }  // namespace
 
 Flame make_flame(const Profile& profile, EventId event, std::size_t most_nodes) {
+  return make_flame(profile, event, weights_for(profile[event].kind, profile.total(event)), most_nodes);
+}
+
+Flame make_flame(const Profile& profile, EventId event, std::vector<FlameWeight> weights,
+                 std::size_t most_nodes) {
   const bool has_stacks = std::ranges::any_of(
       profile.rows, [&](const Row& row) { return row.key.event == event && row.key.callers != kEmptyStack; });
-  Tree tree(profile, weights_for(profile[event].kind, profile.total(event)));
+  Tree tree(profile, std::move(weights));
   for (const Row& row : profile.rows) {
     if (row.key.event == event) tree.add(row, has_stacks);
   }

@@ -1,0 +1,139 @@
+#include "sinks/analysis/diff.hpp"
+
+#include <filesystem>
+
+#include "base/output_file.hpp"
+#include "cli/command.hpp"
+#include "cli/paths.hpp"
+#include "cli/session.hpp"
+#include "sinks/export/svg/flame_svg.hpp"
+#include "store/time_selection.hpp"
+
+namespace tracepipe {
+namespace {
+
+void write_whole(const std::string& path, const std::string& contents) {
+  OutputFile file(path);
+  file.write(contents);
+  file.close();
+}
+
+class DiffCommand final : public Command {
+ public:
+  [[nodiscard]] CommandInfo info() const override {
+    return {.name = "diff",
+            .summary = "What changed between two recordings or two ranges of time",
+            .usage = "[OPTIONS] OLD NEW | [OPTIONS] --time RANGE [PATH]",
+            .description =
+                "Ranks rows by how much their rate changed. Functions are matched by name, so the two can be "
+                "different builds.",
+            .examples = R"(tracepipe diff old.tpz new.tpz
+tracepipe diff trace/ --time 03:12+5m --sort container,symbol
+tracepipe diff trace/ --time last:5m --baseline 09:00+1h --sort symbol,latency
+tracepipe diff old.tpz new.tpz -o change.svg)",
+            .default_format = "svg"};
+  }
+
+  void declare(OptionList& list, Options& /*options*/) override {
+    using enum Group;
+    list.show({tables, code, filters, bounds});
+    for (const char* name : {"--input", "--sort", "--output", "--itrace"}) list.show(name);
+    list.value("--baseline", "RANGE", "What to compare --time with, in the same form (the hour before)",
+               store_in(baseline_));
+  }
+
+  ExitStatus run(Options& options) override {
+    check(options);
+    ReportOptions report = ReportOptions::parse(options.sort);
+    if (report.typed_keys.empty()) report.keys = {SortKey::symbol};
+    if (report.has(SortKey::time))
+      throw Error(ExitStatus::bad_usage, "diff cannot sort by time; `tracepipe report --sort time` can");
+    report.format = options.format;
+    report.limit = options.limit;
+    const std::vector<OutputSpec> graphs = std::exchange(options.outputs, {});
+    const Grouping flame = flame_grouping(options.itrace ? options.itrace->profile_stack : 0);
+    grouping_ = report.grouping(graphs.empty() ? 0 : flame.stack_depth);
+    grouping_.edges = false;
+    if (!graphs.empty()) {
+      grouping_.comm = true;
+      grouping_.code = std::max(grouping_.code, flame.code);
+    }
+
+    const bool two = options.inputs.size() == 2;
+    const std::optional after = gather(options, options.inputs.back(), options.time, "--time");
+    if (!after) return status_;
+    if (baseline_.empty()) baseline_ = two ? options.time : range_before(*after, std::chrono::hours(1));
+    const std::optional before =
+        gather(options, options.inputs.front(), baseline_, "the baseline, which --baseline chooses");
+    if (!before) return status_;
+
+    for (const OutputSpec& graph : graphs) {
+      const Comparison comparison(*before, *after, flame, false);
+      if (comparison.events().empty())
+        throw Error(ExitStatus::damaged_input, "there are no samples to draw in " + graph.path);
+      write_whole(graph.path, change_svg(comparison, comparison.events().front(), after->header));
+    }
+    if (std::ranges::count(graphs, "-", &OutputSpec::path) == 0)
+      write_whole("-", diff_text(*before, *after, report));
+    return status_;
+  }
+
+ private:
+  void check(Options& options) const {
+    const auto refuse = [](const std::string& why) { throw Error(ExitStatus::bad_usage, why); };
+    if (options.inputs.size() > 2 || (options.inputs.size() < 2 && options.time.empty()))
+      refuse(
+          "diff compares two recordings, as in `diff old.tpz new.tpz`, or two ranges of one, as in `diff "
+          "trace/ --time 03:12+5m`");
+    settle_inputs(options);
+    if (const std::string& path = options.inputs.front();
+        path == options.inputs.back() && (path == "-" || std::filesystem::is_fifo(path)))
+      refuse(
+          "diff reads its input once for each range, so it cannot be a pipe; store it first, and name the "
+          "file");
+    if (options.follow || !options.listen.empty() || !options.stats.empty())
+      refuse("diff takes none of --follow, --listen and --stats");
+    std::ignore = tpz::TimeSelection(baseline_);
+    refuse_shared_paths(options.outputs, false);
+    for (const OutputSpec& output : options.outputs) {
+      if (output.format != "svg")
+        refuse("the only output of diff is a flame graph, -o svg:FILE; its table has --format");
+      refuse_unsafe_output(output, options);
+    }
+  }
+
+  // Nothing if it failed, which has been said. What is left of a damaged input still counts.
+  std::optional<DiffSide> gather(Options options, const std::string& path, const std::string& time,
+                                 const std::string& what) {
+    options.inputs = {path};
+    options.time = time;
+    options.quiet = true;
+    const DiffGatherer gatherer(grouping_, time);
+    SessionPlan plan = plan_for(gatherer.counter());
+    plan.make_observers = [&gatherer] {
+      std::vector<std::unique_ptr<Sink>> sinks;
+      sinks.push_back(gatherer.timer());
+      return sinks;
+    };
+    const ExitStatus status = run_session(std::move(options), std::move(plan));
+    if (status != ExitStatus::ok) status_ = status;
+    if (status != ExitStatus::ok && status != ExitStatus::damaged_input) return std::nullopt;
+    DiffSide side = gatherer.take();
+    if (side.captured == Time{} && side.header.samples == 0) {
+      throw Error(status_ == ExitStatus::ok ? ExitStatus::bad_usage : status_,
+                  path + " holds no samples" + (time.empty() ? "" : " in the range of " + what) +
+                      "; `tracepipe info` shows what it covers");
+    }
+    return side;
+  }
+
+  std::string baseline_;
+  Grouping grouping_;
+  ExitStatus status_ = ExitStatus::ok;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> diff_command() { return std::make_unique<DiffCommand>(); }
+
+}  // namespace tracepipe

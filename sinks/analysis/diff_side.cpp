@@ -1,0 +1,145 @@
+#include "sinks/analysis/diff_side.hpp"
+
+#include <fmt/core.h>
+
+#include "base/time_text.hpp"
+#include "sinks/analysis/aggregator.hpp"
+#include "sinks/analysis/history/summary.hpp"
+#include "store/time_selection.hpp"
+
+namespace tracepipe {
+
+struct DiffGatherer::State {
+  // What one recording has in the range.
+  struct Seen {
+    HeaderTracker tracker;
+    std::optional<std::int64_t> wall_offset;
+  };
+
+  Grouping grouping;
+  tpz::TimeSelection selection;
+  DiffSide side;
+  std::vector<Summary> summaries;
+  std::vector<Seen> recordings;
+};
+
+namespace {
+
+using State = DiffGatherer::State;
+
+class Counter final : public Sink, public SummarySink {
+ public:
+  explicit Counter(std::shared_ptr<State> state) : state_(std::move(state)), counts_(state_->grouping) {}
+
+  [[nodiscard]] bool needs_time_order() const override { return counts_.needs_time_order(); }
+  void begin(const Recording& recording) override {
+    counts_.begin(recording.host);
+    tracker_.begin(recording);
+  }
+  void anchor(const ClockAnchor& anchor) override { tracker_.anchor(anchor); }
+  void consume(const Batch& batch, const Span& span) override {
+    tracker_.consume(batch, span);
+    counts_.consume(batch, span);
+  }
+  void finish(const Status& status) override {
+    state_->side.profile = counts_.take();
+    state_->side.header = tracker_.header(status.counters);
+  }
+
+  [[nodiscard]] Grouping summary_grouping(const std::string& /*itrace*/) const override {
+    return state_->grouping;
+  }
+  [[nodiscard]] std::string needs_samples() const override {
+    return too_fine_for_summaries(state_->grouping);
+  }
+  void take(Summary summary) override { state_->summaries.push_back(std::move(summary)); }
+
+ private:
+  std::shared_ptr<State> state_;
+  Aggregator counts_;
+  HeaderTracker tracker_;
+};
+
+class Timer final : public Sink {
+ public:
+  explicit Timer(std::shared_ptr<State> state) : state_(std::move(state)) {}
+
+  [[nodiscard]] bool needs_time_order() const override { return false; }
+  void begin(const Recording& /*recording*/) override { state_->recordings.emplace_back(); }
+  void anchor(const ClockAnchor& anchor) override {
+    state_->recordings.back().wall_offset =
+        static_cast<std::int64_t>((Time(anchor.wall.time_since_epoch()) - anchor.time).count());
+  }
+  void consume(const Batch& batch, const Span& span) override {
+    state_->recordings.back().tracker.consume(batch, span);
+  }
+
+ private:
+  std::shared_ptr<State> state_;
+};
+
+// From the first sample to the last, and on to an end of the range if the silence up to that is no
+// surprise at this rate. Nothing else says whether the capture ran in it.
+std::optional<StepTimes> captured_in(const State::Seen& seen, const tpz::TimeSelection& selection,
+                                     Time summarised) {
+  constexpr std::uint64_t kUnsurprising = 20;
+  const TableHeader header = seen.tracker.header({});
+  if (header.time.first == kNoTime) return std::nullopt;
+  StepTimes times{
+      .captured_from = header.time.first, .captured_to = header.time.last, .wall_offset = seen.wall_offset};
+  tpz::TimeRange wanted = selection.wanted_of({.wall_offset = seen.wall_offset});
+  if (summarised <= times.captured_from) wanted.from = std::max(wanted.from, summarised);
+  const Time patience =
+      header.samples < 2 ? kEndOfTime : times.captured() / (header.samples - 1) * kUnsurprising;
+  if (wanted.from != Time{} && times.captured_from - wanted.from <= patience)
+    times.captured_from = wanted.from;
+  if (wanted.to != kEndOfTime && wanted.to - times.captured_to <= patience)
+    times.captured_to = wanted.to + Time{1};
+  return times;
+}
+
+}  // namespace
+
+DiffGatherer::DiffGatherer(const Grouping& grouping, const std::string& time)
+    : state_(std::make_shared<State>(
+          State{grouping, tpz::TimeSelection(time), {.profile = {.grouping = grouping}}})) {}
+
+std::unique_ptr<Sink> DiffGatherer::counter() const { return std::make_unique<Counter>(state_); }
+std::unique_ptr<Sink> DiffGatherer::timer() const { return std::make_unique<Timer>(state_); }
+
+DiffSide DiffGatherer::take() const {
+  using Form = tpz::TimeSelection::Form;
+  DiffSide side = std::move(state_->side);
+  std::vector<StepTimes> captured;
+  Time summarised{};
+  for (const Summary& summary : state_->summaries) {
+    summary.add_to(side.profile);
+    summary.add_to(side.header);
+    captured.insert(captured.end(), summary.steps.begin(), summary.steps.end());
+    if (summary.continued && !summary.steps.empty()) summarised = summary.steps.back().to;
+  }
+  for (const State::Seen& seen : state_->recordings) {
+    if (const std::optional times = captured_in(seen, state_->selection, summarised))
+      captured.push_back(*times);
+  }
+  for (const StepTimes& times : captured) side.captured += times.captured();
+
+  const Form form = state_->selection.form();
+  side.on_wall_clock =
+      form == Form::wall_clock || (form == Form::last && !captured.empty() && captured.front().wall_offset);
+  side.start = form == Form::last ? kEndOfTime : state_->selection.wanted_of({.wall_offset = 0}).from;
+  for (const StepTimes& times : captured) {
+    if (times.captured() != Time{} && (!side.on_wall_clock || times.wall_offset))
+      side.start =
+          std::min(side.start, side.on_wall_clock ? times.placed(times.captured_from) : times.captured_from);
+  }
+  return side;
+}
+
+std::string range_before(const DiffSide& side, Time length) {
+  const std::string_view clock = side.on_wall_clock ? "@" : "";
+  return fmt::format("{0}{1},{0}{2}", clock, format_seconds(minus(side.start, length)),
+                     format_seconds(minus(side.start, Time{1})));
+}
+
+}  // namespace tracepipe

@@ -1,0 +1,259 @@
+// History and diff, through the commands.
+#include <csignal>
+#include <filesystem>
+#include <numeric>
+
+#include "tests/catch.hpp"
+#include "tests/e2e/history/modelled_host.hpp"
+
+namespace e2e {
+namespace {
+
+namespace fs = std::filesystem;
+
+const Launch kInUtc{.environment = {"TZ=UTC"}};
+
+struct Place {
+  TempDir dir;
+  std::string ring = dir / "ring";
+  std::string history = dir / "ring/history";
+
+  [[nodiscard]] Command storing(const Command& more = {}, const std::string& cap = "64M") const {
+    return Command{"--symfs", dir / "symfs", "-o", "ring:" + ring, "--history", cap} + more;
+  }
+  void store(synth::View input, const Command& more = {}, const std::string& cap = "64M") const {
+    const Result result = run_tracepipe(storing(more, cap), input);
+    INFO(result.err);
+    REQUIRE(result.status == 0);
+  }
+  [[nodiscard]] std::uint64_t on_disk() const {
+    std::uint64_t bytes = 4096;
+    for (const auto& file : fs::directory_iterator(history)) bytes += (file.file_size() + 4095) / 4096 * 4096;
+    return bytes;
+  }
+};
+
+Result ask(const Command& arguments) { return run_tracepipe(arguments, {}, kInUtc); }
+
+Counts counts_in(const Result& report) {
+  const Csv table(report.out);
+  Counts counts;
+  for (const Strings& row : table.rows) counts[row.at(0)] += number_of(row.at(2));
+  std::erase_if(counts, [](const auto& entry) { return entry.second == 0; });
+  return counts;
+}
+
+Counts by_function(const std::string& path, const Command& more = {}) {
+  return counts_in(ask(Command{"report", path, "--sort", "symbol", "--format", "csv"} + more));
+}
+
+std::uint64_t total_of(const Counts& counts) {
+  return std::accumulate(counts.begin(), counts.end(), std::uint64_t{0},
+                         [](std::uint64_t sum, const auto& entry) { return sum + entry.second; });
+}
+
+TEST_CASE("a ring that has wrapped and its history count every sample once", "[history]") {
+  const Place place;
+  ModelledHost host(place.dir);
+  for (unsigned minute = 0; minute < 12; ++minute) host.run(minute, 700, {}, 50);
+  place.store(host.take(), {"--max-size", "2M"});
+  REQUIRE_FALSE(exists(place.ring + "/tracepipe-0000000001.tpz"));
+
+  CHECK(by_function(place.ring) == host.truth());
+  CHECK(by_function(place.history) == host.truth());
+  CHECK(by_function(place.ring, {"--time", "2026-03-02T00:01Z+10m"}) == host.truth(1, 11));
+  CHECK(by_function(place.history, {"--time", "last:90s"}) == host.truth(10));
+  CHECK(contains(ask({"report", place.ring, "--sort", "comm"}).out, "; samples after that"));
+
+  const Result widened = ask({"report", place.ring, "--time", "2026-03-02T00:01:30Z+1m", "--sort", "comm"});
+  CHECK(contains(widened.out, "Samples: 1,400"));
+  CHECK(contains(widened.out, "widened to whole steps"));
+  CHECK(total_of(by_function(place.ring, {"--time", "2026-03-02T00:11:30Z+30s"})) == 350);
+
+  const Result by_pid = ask({"report", place.ring, "--sort", "pid"});
+  CHECK(by_pid.status == 0);
+  CHECK(contains(by_pid.err, "--sort pid needs samples, which exist from 2026-03-02T00:0"));
+  const Result rows = ask({"script", place.history});
+  CHECK(rows.status == 2);
+  CHECK(contains(rows.err, "has samples from 2026-03-02T00:0"));
+  CHECK(contains(ask({"top", place.history}).out, "8,400 samples"));
+}
+
+TEST_CASE("history gives the tables that the samples give, for each kind of trace", "[history]") {
+  const std::string kind = GENERATE("etm", "spe", "brbe");
+  const Place place;
+  const std::string input = place.dir / "input";
+  REQUIRE(run(tracepipe_demo({"--kind", kind, "--size", "0.2", "--rate", "0.001", "--fragment", "4096",
+                              "--symfs", place.dir / "symfs", "-o", input}))
+              .status == 0);
+  place.store({}, {"-i", input, "--itrace=g"});
+  for (const Command& question :
+       {Command{"report", "--sort", "comm,dso,symbol", "--format", "csv"}, Command{"-o", "folded:-"}}) {
+    const Result from_samples =
+        ask(question + Command{"-i", input, "--symfs", place.dir / "symfs", "--itrace=g"});
+    CHECK(lines_of(from_samples.out).size() > 10);
+    CHECK(first_difference(lines_of(ask(question + Command{"-i", place.history}).out),
+                           lines_of(from_samples.out))
+              .empty());
+  }
+}
+
+TEST_CASE("a quiet minute, a missing minute and a loss differ", "[history]") {
+  const Place place;
+  ModelledHost first(place.dir);
+  first.run(0, 60);
+  first.lose_records(4);
+  first.run(4, 60);
+  place.store(first.take());
+  ModelledHost rebooted(place.dir, 20, 10);
+  rebooted.run(10, 30);
+  place.store(rebooted.take());
+
+  const auto report = [&](const std::string& time) {
+    return ask({"report", place.history, "--time", "2026-03-02T" + time}).out;
+  };
+  CHECK(contains(report("00:02Z+1m"), "summaries from 2026-03-02T00:02:00Z to 2026-03-02T00:03:00Z"));
+  CHECK_FALSE(contains(report("00:02Z+1m"), "no capture"));
+  CHECK(contains(report("00:07Z+1m"), "no capture from 2026-03-02T00:04:59Z to 2026-03-02T00:10:00Z"));
+  CHECK(contains(report("00:04Z+1m"), "1 gap (1 lost_records); 7 perf records"));
+  CHECK(total_of(by_function(place.history)) == 150);
+  CHECK(contains(ask({"info", place.ring}).out,
+                 "2026-03-02T00:00:00Z to 2026-03-02T00:10:58Z, in 6 steps of 1"));
+
+  // The ring's numbers go on from the history's, so new samples are not taken for old ones.
+  for (const std::string& name : list_folder(place.ring)) {
+    if (name.ends_with(".tpz")) fs::remove(place.ring + "/" + name);
+  }
+  ModelledHost again(place.dir);
+  again.run(0, 10);
+  place.store(again.take());
+  CHECK(total_of(by_function(place.ring)) == 160);
+}
+
+TEST_CASE("old steps are merged before any is deleted, and the cap holds", "[history]") {
+  const Place place;
+  ModelledHost host(place.dir, 200);
+  for (unsigned minute = 0; minute < 600; ++minute) host.run(minute, 40);
+  place.store(host.take(), {}, "64K");
+  CHECK(place.on_disk() <= 64 << 10);
+  CHECK(by_function(place.history) == host.truth());
+  CHECK(by_function(place.history, {"--time", "2026-03-02T09:59Z+1m"}) == host.truth(599));
+  CHECK(by_function(place.history, {"--time", "2026-03-02T00:21Z+1m"}) != host.truth(21, 22));
+
+  SECTION("a kill while merging leaves files that change nothing") {
+    const std::string merged = list_folder(place.history).front();
+    REQUIRE_FALSE(merged.ends_with("-0.tph"));
+    for (const std::string& left :
+         {std::string("steps-0000000001-0000000001-0.tph"), std::string("merging.tmp")})
+      fs::copy_file(place.history + "/" + merged, place.history + "/" + left);
+    CHECK(by_function(place.history) == host.truth());
+  }
+  SECTION("damage costs one segment") {
+    const std::string path = place.history + "/" + list_folder(place.history).front();
+    std::string bytes = read_file(path);
+    bytes[bytes.size() / 2] ^= 1;
+    write_file(path, bytes);
+    const Result report = ask({"report", place.history});
+    CHECK(report.status == 3);
+    CHECK(contains(report.err, path + " is damaged"));
+    CHECK(by_function(place.history, {"--time", "2026-03-02T09:50Z+10m"}) == host.truth(590));
+  }
+  SECTION("in the end the oldest go") {
+    ModelledHost later(place.dir, 200, 600);
+    for (unsigned hour = 10; hour < 900; ++hour) later.run(hour * 60, 20);
+    place.store(later.take(), {}, "64K");
+    CHECK(place.on_disk() <= 64 << 10);
+    CHECK(by_function(place.history, {"--time", "2026-03-02T00:00Z+1h"}).empty());
+    CHECK(by_function(place.history, {"--time", "last:30m"}) == later.truth(899 * 60));
+  }
+}
+
+TEST_CASE("the rarest rows of a step that has too many are added up", "[history]") {
+  const Place place;
+  ModelledHost host(place.dir, 4000);
+  host.run(0, 6000);
+  host.run(0, 500, 7);
+  place.store(host.take(), {}, "64K");
+  const Counts counts = by_function(place.history);
+  CHECK(total_of(counts) == 6500);
+  CHECK(counts.at("f7") == host.truth().at("f7"));
+  CHECK(counts.at("[other]") > 0);
+  CHECK(by_function(place.history, {"--dso", "app4000"}) == counts);
+}
+
+TEST_CASE("history can be read while it is written, and a kill costs the open step", "[history]") {
+  const Place place;
+  ModelledHost host(place.dir);
+  for (unsigned minute = 0; minute < 4; ++minute) host.run(minute, 100);
+  Child writer(tracepipe(place.storing()));
+  REQUIRE(writer.feed(host.take()));
+  REQUIRE(eventually([&] {
+    return exists(place.history) && ask({"report", place.history}).status == 0 &&
+           by_function(place.history) == host.truth(0, 3);
+  }));
+  writer.signal(SIGKILL);
+  writer.wait();
+  CHECK(by_function(place.history) == host.truth(0, 3));
+}
+
+TEST_CASE("a history of version 1 still reads", "[history]") {
+  // Written from ModelledHost's minutes below.
+  const Place place;
+  ModelledHost host(place.dir);
+  for (unsigned minute = 0; minute < 3; ++minute) host.run(minute, 100);
+  CHECK(by_function(in_source("tests/e2e/history/version1")) == host.truth());
+}
+
+TEST_CASE("diff ranks by the change per second, against the hour before", "[diff]") {
+  const Place place;
+  ModelledHost host(place.dir);
+  for (unsigned minute = 0; minute < 70; ++minute) {
+    host.run(minute, 60);
+    if (minute == 65 || minute == 66) host.run(minute, 120, 3);
+  }
+  place.store(host.take());
+  for (const std::string& path : {place.ring, place.history}) {
+    const Csv table(ask({"diff", path, "--time", "2026-03-02T01:05Z+2m", "--format", "csv"}).out);
+    const std::uint64_t now = host.truth(65, 67).at("f3");
+    const std::uint64_t before = host.truth(5, 65).at("f3");
+    CHECK(table.column("symbol").at(0) == "f3");
+    CHECK(table.numbers("samples").at(0) == now);
+    CHECK(table.numbers("baseline_samples").at(0) == before);
+    CHECK(std::abs(std::stod(table.column("change").at(0)) -
+                   ((static_cast<double>(now) / 120) - (static_cast<double>(before) / 3600))) < 1e-5);
+    CHECK(table.numbers("within_noise").at(0) == 0);
+    CHECK(table.numbers("within_noise").back() == 1);
+  }
+  CHECK(ask({"diff", place.ring, "--time", "2026-03-02T00:00Z+2m"}).status == 2);
+}
+
+TEST_CASE("diff matches two builds by name, and names stay text in its flame graph", "[diff]") {
+  const TempDir dir;
+  const std::string hostile = "<script>&]]>\x01";
+  ModelledHost old(dir, 4, 0, hostile);
+  old.run(0, 400);
+  ModelledHost rebuilt(dir, 5, 0, hostile);
+  rebuilt.run(0, 400, 1);
+  const Command diff{"diff", dir.write("old", old.take()), dir.write("new", rebuilt.take()), "--symfs",
+                     dir / "symfs"};
+  const Csv table(ask(diff + Command{"--format", "csv"}).out);
+  CHECK(table.rows.size() == 4);
+  CHECK(table.column("symbol").at(0) == "f1");
+  CHECK(table.numbers("baseline_samples").at(0) == old.truth().at("f1"));
+
+  const std::string change = ask(diff + Command{"-o", "svg:-"}).out;
+  const auto line_of = [](const std::string& svg, const std::string& name) {
+    const Strings lines = lines_of(svg);
+    const auto found = std::ranges::find_if(
+        lines, [&](const std::string& line) { return contains(line, ">" + name + "</text>"); });
+    return found == lines.end() ? "" : *found;
+  };
+  CHECK(contains(line_of(change, "f1"), "fill=\"rgb(255,"));
+  CHECK(contains(line_of(change, "f2"), ",255)\""));
+  const std::string plain = ask({"-i", dir / "new", "--symfs", dir / "symfs", "-o", "svg:-"}).out;
+  CHECK(contains(line_of(plain, "&lt;script&gt;&amp;]]&gt;\\x01"), "width=\"100.000000%\""));
+  CHECK_FALSE(contains(change + plain, hostile));
+}
+
+}  // namespace
+}  // namespace e2e
