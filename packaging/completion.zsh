@@ -5,7 +5,7 @@ _tracepipe_output() {
     _files
   else
     _alternative 'files:file:_files' \
-      'formats:format:compadd -S : tpz ring text csv jsonl perf pprof folded perfetto autofdo profgen bolt lcov parquet null'
+      'formats:format:compadd -S : tpz ring text csv jsonl perf pprof folded svg perfetto autofdo profgen bolt lcov parquet null'
   fi
 }
 
@@ -19,7 +19,7 @@ local -a keys=(symbol dso address srcline comm pid tid cpu time cacheline page p
 _arguments -s \
   '1:command:((record\:"start perf and store the samples" doctor\:"say what the machine can trace"
     script\:"print the samples" report\:"tables by function" top\:"the same, live"
-    annotate\:"a function with its counts" c2c\:"cache lines that threads share"
+    diff\:"what changed" annotate\:"a function with its counts" c2c\:"cache lines that threads share"
     calls\:"how long each call took" dump\:"list records and trace packets" info\:"say what a recording holds"))' \
   '*'{-i+,--input=}'[a perf stream, perf.data, .tpz or ring]:input:_files' \
   '*'{-o+,--output=}'[where to write, and in which format]:output:_tracepipe_output' \
@@ -67,6 +67,9 @@ _arguments -s \
   '--decoder=[the ETM engine]:engine:(auto native opencsd)' \
   '--max-size=[the most that a ring holds]:size' \
   '--max-age=[delete what is older from a ring]:time' \
+  '--history=[keep summaries beside the ring, under this limit]:size' \
+  '--history-step=[the length of a step of history]:time' \
+  '--baseline=[the range that diff compares with]:range' \
   '--flush=[how often output is made readable]:time' \
   '--control=[the control FIFO of perf]:FIFO:_files' \
   '--commit-every=[disable and enable perf this often]:time' \

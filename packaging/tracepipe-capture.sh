@@ -10,6 +10,7 @@ which tracepipe.service reads from /etc/default/tracepipe:
   TRACEPIPE_EVENT         perf's -e (SPE, else branch stacks, else ordinary samples)
   TRACEPIPE_TARGET        what is recorded, such as -p PID (every CPU)
   TRACEPIPE_PERF_OPTIONS  more for perf record
+  TRACEPIPE_HISTORY       the limit of the summaries in FOLDER/history, or empty for none (64M)
   TRACEPIPE_OPTIONS       more for tracepipe record (--max-size 512M --memory 64M --flush 5s)"
 
 fail() {
@@ -26,6 +27,8 @@ fi
 read -ra target <<<"${TRACEPIPE_TARGET:-}"
 read -ra perf_options <<<"${TRACEPIPE_PERF_OPTIONS:-}"
 read -ra options <<<"${TRACEPIPE_OPTIONS---max-size 512M --memory 64M --flush 5s}"
+history=${TRACEPIPE_HISTORY-64M}
+[[ -z $history ]] || options=(--history "$history" "${options[@]}")
 
 # The other targets, such as -t and -u, are for perf to understand. They override its -a.
 if [[ ${target[0]:--a} =~ ^-([^apCG-]|-[tu]id) ]]; then

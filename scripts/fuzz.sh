@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs the libFuzzer targets under ASan and UBSan: fuzz.sh [SECONDS [TARGET...]].
-# The default is 600 seconds each for stream, spe, etm, tpz, jitdump and perf_map.
+# The default is 600 seconds each for stream, spe, etm, tpz, history, jitdump and perf_map.
 # Inputs and findings stay in build-fuzz/inputs.
 set -euo pipefail
 # shellcheck source=scripts/setup.sh
@@ -8,7 +8,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
 
 seconds=${1:-600}
 targets=("${@:2}")
-((${#targets[@]})) || targets=(stream spe etm tpz jitdump perf_map)
+((${#targets[@]})) || targets=(stream spe etm tpz history jitdump perf_map)
 inputs=$root/build-fuzz/inputs
 
 install_lists "$packages/build.txt" "$packages/fuzz.txt"
@@ -21,14 +21,18 @@ configure "$root/build-fuzz" -DCMAKE_UNITY_BUILD=OFF \
 build "$root/build-fuzz" "${targets[@]/%/_fuzzer}"
 
 "$root/build/tests/fuzz/write_fuzz_seeds" "$inputs"
-mkdir -p "$inputs/tpz"
+mkdir -p "$inputs/tpz" "$inputs/history"
 for stream in "$inputs"/stream/seed-*; do
   for option in --itrace=e --itrace=i50il --defer; do
     # Status 3 is for the seeds that are damaged on purpose.
     "$root/build/tracepipe" --quiet --symfs "$inputs/symfs" "$option" -i "$stream" -o tpz:- \
       >"$inputs/tpz/${stream##*/}$option" 2>/dev/null || (($? == 3))
   done
+  "$root/build/tracepipe" --quiet --symfs "$inputs/symfs" -i "$stream" -o "ring:$inputs/ring" --history 1M \
+    2>/dev/null || (($? == 3))
 done
+cp "$inputs"/ring/history/* "$inputs/history"
+rm -r "$inputs/ring"
 
 for target in "${targets[@]}"; do
   say "== $target"

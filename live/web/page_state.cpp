@@ -7,7 +7,7 @@
 #include "base/printable.hpp"
 #include "base/quoting.hpp"
 #include "live/model/table.hpp"
-#include "live/web/flame.hpp"
+#include "sinks/analysis/flame.hpp"
 
 namespace tracepipe {
 namespace {

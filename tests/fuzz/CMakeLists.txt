@@ -28,11 +28,11 @@ fuzzed_library(fuzzed_decode decode/model/*.cpp decode/process/*.cpp decode/etm/
   decode/spe/*.cpp decode/binaries/jit/*.cpp pipeline/missed_programs.cpp pipeline/side_band.cpp tests/fuzz/no_files.cpp)
 # The plain library supplies the few parts of decode/binaries that these call.
 target_link_libraries(fuzzed_decode PUBLIC fuzzed_ingest test_synth tracepipe_decode)
-fuzzed_library(fuzzed_tpz store/*.cpp store/tpz/*.cpp store/ring/*.cpp)
+fuzzed_library(fuzzed_tpz store/*.cpp store/tpz/*.cpp store/ring/*.cpp store/history/*.cpp)
 target_link_libraries(fuzzed_tpz PUBLIC fuzzed_decode)
 
-foreach(name stream spe etm tpz jitdump perf_map)
+foreach(name stream spe etm tpz history jitdump perf_map)
   add_executable(${name}_fuzzer ${name}_fuzzer.cpp)
   target_link_options(${name}_fuzzer PRIVATE -fsanitize=fuzzer)
-  target_link_libraries(${name}_fuzzer PRIVATE $<IF:$<STREQUAL:${name},tpz>,fuzzed_tpz,fuzzed_decode>)
+  target_link_libraries(${name}_fuzzer PRIVATE $<IF:$<IN_LIST:${name},tpz$<SEMICOLON>history>,fuzzed_tpz,fuzzed_decode>)
 endforeach()

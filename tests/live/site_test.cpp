@@ -2,7 +2,7 @@
 
 #include "base/error.hpp"
 #include "live/model/feed.hpp"
-#include "live/web/flame.hpp"
+#include "sinks/analysis/flame.hpp"
 #include "sinks/export/pprof.hpp"
 #include "tests/catch.hpp"
 #include "tests/live/updates.hpp"
