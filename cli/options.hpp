@@ -44,6 +44,10 @@ struct Options {
   std::optional<std::uint64_t> history;  // Its cap.
   std::chrono::nanoseconds history_step = std::chrono::minutes(1);
 
+  // ClickHouse.
+  std::vector<std::pair<std::string, std::string>> labels;
+  std::string credentials_file;
+
   // script
   std::optional<std::uint32_t> last;
 

@@ -40,6 +40,7 @@ tracepipe_require_header(CLI/CLI.hpp libcli11-dev)
 tracepipe_require_header(concurrentqueue libconcurrentqueue-dev)  # pipeline/queue.hpp looks inside it.
 tracepipe_require_header(fmt/format.h libfmt-dev)
 tracepipe_require_header(nlohmann/json.hpp nlohmann-json3-dev)
+tracepipe_require_header(openssl/ssl.h libssl-dev)
 tracepipe_require_header(protozero/pbf_writer.hpp libprotozero-dev)
 tracepipe_require_header(tsl/robin_map.h robin-map-dev)
 
@@ -61,4 +62,10 @@ else()
   tracepipe_require_libraries(elfutils libdw-dev dw elf)
 endif()
 tracepipe_require_libraries(iberty libiberty-dev iberty)
+if(TRACEPIPE_STATIC)
+  # Newer releases of OpenSSL can compress certificates.
+  tracepipe_require_libraries(openssl libssl-dev ssl crypto zstd z)
+else()
+  tracepipe_require_libraries(openssl libssl-dev ssl crypto)
+endif()
 tracepipe_require_libraries(ncurses libncurses-dev ncursesw tinfo)

@@ -60,6 +60,11 @@ install_packages() {
     fi
   done
   ((${#available[@]} == 0)) || "${apt[@]}" install -y --no-install-recommends "${available[@]}"
+  # The package starts a server whose user has no password. The tests start their own.
+  if [[ " ${available[*]} " == *" clickhouse-server "* ]]; then
+    "${as_root[@]}" invoke-rc.d clickhouse-server stop
+    "${as_root[@]}" update-rc.d clickhouse-server disable
+  fi
 } </dev/null >&2
 
 # install_lists FILE...: the same for files with a package on each line.
