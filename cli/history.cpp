@@ -67,6 +67,7 @@ SummaryReaders::Result SummaryReaders::read(const std::string& path, const Optio
   for (SummarySink* sink : sinks_) {
     Summary summary = history.sum(sink->summary_grouping(opening.itrace), options.filter);
     if (!summary.steps.empty() || !history.has_ring()) {
+      result.samples = summary.samples;
       result.account = "history gave " + counted(summary.samples, "sample");
       for (const auto& [label, note] : summary.notes)
         result.account += (label == "Source" ? ": " : label == "Missing" ? "; missing: " : "; ") + note;

@@ -20,10 +20,11 @@ namespace tracepipe {
 class SummaryReaders {
  public:
   struct Result {
-    bool has_ring = true;        // There are samples to read too,
-    tpz::Summarised summarised;  // but for these.
-    Recording recording;         // What the history says of it.
-    std::string account;         // For the closing summary.
+    bool has_ring = true;                  // There are samples to read too,
+    tpz::Summarised summarised;            // but for these.
+    Recording recording;                   // What the history says of it.
+    std::optional<std::uint64_t> samples;  // That the sinks were given, if they took summaries.
+    std::string account;                   // For the closing summary.
     std::vector<std::string> warnings;
     std::vector<std::string> damage;
   };

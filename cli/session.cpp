@@ -121,7 +121,8 @@ class Session {
     if (plan_.applies_symbols) checked.symbols.clear();
     std::unique_ptr<Sink> names = check_names(plan_);
     if (names) names = filtered(filter_, std::move(names));
-    std::array checks{check_filter(checked, *options_), check_view(*options_, plan_), std::move(names)};
+    std::array checks{check_filter(checked, *options_, from_history_), check_view(*options_, plan_),
+                      std::move(names)};
     for (std::unique_ptr<Sink>& check : checks) {
       if (check) outputs_.add(std::move(check), OutputSet::Role::observer);
     }
@@ -217,6 +218,7 @@ class Session {
     for (const std::string& damage : history.damage)
       note(request.path, Error(ExitStatus::damaged_input, damage));
     if (!history.account.empty()) history_accounts_.push_back(history.account);
+    if (history.samples) from_history_ = from_history_.value_or(0) + *history.samples;
     if (!history.has_ring) return outputs_.begin(history.recording, false);
     request.summarised = history.summarised;
     read_stored(request);
@@ -273,6 +275,7 @@ class Session {
   PerfControl control_;
   std::optional<Error> time_needs_stored_input_;
   Filter filter_;
+  std::optional<std::uint64_t> from_history_;
   OutputSet outputs_;
   SummaryReaders summary_readers_;
   std::vector<std::string> history_accounts_;

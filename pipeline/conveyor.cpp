@@ -71,12 +71,16 @@ void Conveyor::post(std::unique_ptr<Job> job, std::optional<WorkerId> worker) {
     worker = in_stripe_ ? chosen_ : choose_worker();
     in_stripe_ = plan_->needs_stripes && job->pause == Pause::job;
   }
+  // The anchor that opens a stream tells all shards where steps of time begin, so none may run ahead of it.
+  const bool goes_alone =
+      job->anchor && job->watermark.newest == kNoTime && plan_->needs_stripes && plan_->needs_ticks;
   job->late_before = watermark_.until;
   const Watermark& passed = job->watermark;
   const Time until = std::max(watermark_.until, passed.until == kEndOfTime ? passed.newest : passed.until);
   unflushed_ = unflushed_ || worker || until != watermark_.until;
   watermark_ = {until, std::max(watermark_.newest, passed.newest)};
   send(std::move(job), worker);
+  if (goes_alone) room_.wait_until([this] { return in_flight_ == 0; });
   keep_time();
 }
 

@@ -13,8 +13,10 @@ void warn_of_surprises(const Options& options, const SessionPlan& plan);
 
 // These watch the input, and warn through Sink::describe(). Each is null if there is nothing to watch for.
 
-// A filter that matches nothing, with the nearest names or the time that there is.
-[[nodiscard]] std::unique_ptr<Sink> check_filter(const Filter& filter, const Options& options);
+// A filter that matches nothing, with the nearest names or the time that there is. By the end,
+// `from_history` says how many samples the summaries gave, if any were asked.
+[[nodiscard]] std::unique_ptr<Sink> check_filter(const Filter& filter, const Options& options,
+                                                 const std::optional<std::uint64_t>& from_history);
 // Letters of --itrace, fields and call stacks that the input cannot give.
 [[nodiscard]] std::unique_ptr<Sink> check_view(const Options& options, const SessionPlan& plan);
 // Samples that have no function for lack of their binary, where a table shows them.

@@ -7,7 +7,6 @@
 #include "base/units.hpp"
 #include "cli/checks/checks.hpp"
 #include "cli/checks/watcher.hpp"
-#include "cli/paths.hpp"
 #include "sinks/analysis/table_header.hpp"
 #include "store/stored_extent.hpp"
 
@@ -197,11 +196,16 @@ std::string what_there_is(const Criterion& criterion, const Names& names) {
 
 class FilterCheck final : public Watcher<Matches> {
  public:
-  FilterCheck(const Filter& filter, const Options& options)
-      : Watcher(Matches(criteria_of(filter))), time_(options.time), inputs_(options.inputs) {}
+  FilterCheck(const Filter& filter, const Options& options, const std::optional<std::uint64_t>& from_history)
+      : Watcher(Matches(criteria_of(filter))),
+        time_(options.time),
+        inputs_(options.inputs),
+        from_history_(&from_history) {}
 
   void finish(const Status& status) override {
-    if (found.any()) return;
+    if (found.any() || from_history_->value_or(0) != 0) return;
+    if (status.counters.samples == 0 && from_history_->has_value())
+      return warn("nothing in the history matches; `tracepipe info` shows what time it covers");
     if (status.counters.samples == 0) return explain_stored_time();
     bool explained = false;
     for (const Criterion& criterion : found.criteria()) {
@@ -228,10 +232,7 @@ class FilterCheck final : public Watcher<Matches> {
   void explain_stored_time() {
     if (time_.empty()) return;
     StoredExtent extent;
-    for (const std::string& input : inputs_) {
-      if (is_folder(input + "/history")) return;  // Its summaries may have the answer.
-      extent.add(input);
-    }
+    for (const std::string& input : inputs_) extent.add(input);
     if (extent.last == kNoTime) return warn_of_time({});
     TimeCovered time{extent.first, extent.last, extent.wall};
     if (extent.wall) time.anchor = ClockAnchor{.time = extent.first, .wall = extent.wall->first};
@@ -240,13 +241,15 @@ class FilterCheck final : public Watcher<Matches> {
 
   std::string time_;
   std::vector<std::string> inputs_;
+  const std::optional<std::uint64_t>* from_history_;
 };
 
 }  // namespace
 
-std::unique_ptr<Sink> check_filter(const Filter& filter, const Options& options) {
+std::unique_ptr<Sink> check_filter(const Filter& filter, const Options& options,
+                                   const std::optional<std::uint64_t>& from_history) {
   if (filter.keeps_all() && options.time.empty()) return nullptr;
-  return std::make_unique<FilterCheck>(filter, options);
+  return std::make_unique<FilterCheck>(filter, options, from_history);
 }
 
 }  // namespace tracepipe

@@ -174,6 +174,7 @@ void SegmentReader::read_counts(Columns columns) {
   }
   const std::size_t rows = notes.at_most(std::min(kMostRows, columns[raw(CountColumn::keys)].size()));
   counts_.lost_records = notes.varint();
+  counts_.lost_samples = notes.varint();
   counts_.latency_bits = notes.at_most<std::uint8_t>(16);
   read_shares(columns, 1, 0xFF, counts_.gaps);
   read_shares(columns, rows, 0xFFFF, counts_.latencies);

@@ -68,6 +68,7 @@ std::vector<ColumnWriter> columns_of(const Counts& counts, const Names& names) {
   ColumnWriter& notes = columns[raw(CountColumn::notes)];
   notes.varint(counts.keys.size());
   notes.varint(counts.lost_records);
+  notes.varint(counts.lost_samples);
   notes.varint(counts.latency_bits);
   for (const auto* shares : {&counts.gaps, &counts.latencies, &counts.sources})
     write_shares(*shares, columns);

@@ -100,6 +100,7 @@ struct Counts {
   std::vector<Share> sources;    // By the text that names the data source.
   std::vector<Share> gaps;       // By cause, all in row 0.
   std::uint64_t lost_records = 0;
+  std::uint64_t lost_samples = 0;
   std::uint8_t latency_bits = 0;  // How many leading bits of a latency tell buckets apart.
 };
 

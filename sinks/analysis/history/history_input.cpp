@@ -168,6 +168,7 @@ Summary HistoryInput::sum(const Grouping& grouping, const Filter& filter) {
     }
     summary.samples += sum.move_to(builder, kNoTime);
     summary.lost_records += sum.take_lost_records();
+    summary.lost_samples += sum.take_lost_samples();
     latency_bits = std::min<unsigned>(latency_bits, sum.take_latency_bits());
     note_damage(segments_[segment], *reader);
   }

@@ -67,6 +67,7 @@ std::optional<std::string> merge_segments(std::span<SegmentReader* const> segmen
       }
       sum.move_to(builder, kNoTime);
       step.lost_records += sum.take_lost_records();
+      step.lost_samples += sum.take_lost_samples();
       step.latency_bits = std::min(step.latency_bits, sum.take_latency_bits());
       if (&group == &groups.back() && segment.damage() != nullptr)
         builder.note_gaps(GapCause::damaged_frame, 1);

@@ -90,7 +90,9 @@ std::optional<std::string> spell(const StepSummary& step, history::SegmentWriter
   for (const Row& row : profile.rows) rows.emplace_back(numbering.key_of(row.key), &row.measures);
   std::ranges::sort(rows);
 
-  Counts counts{.lost_records = step.lost_records, .latency_bits = step.latency_bits};
+  Counts counts{.lost_records = step.lost_records,
+                .lost_samples = step.lost_samples,
+                .latency_bits = step.latency_bits};
   counts.measures.resize(kStoredMeasures.size());
   for (std::uint32_t row = 0; row < rows.size(); ++row) {
     const auto& [key, measures] = rows[row];
@@ -146,6 +148,7 @@ void StepSum::add(const Counts& counts) {
   for (const Counts::Share& gap : counts.gaps)
     gaps_[gap.what < kGapCauses ? gap.what : raw(GapCause::damaged_frame)] += gap.count;
   lost_records_ += counts.lost_records;
+  lost_samples_ += counts.lost_samples;
   if (!counts.latencies.empty()) latency_bits_ = std::min(latency_bits_, counts.latency_bits);
 }
 

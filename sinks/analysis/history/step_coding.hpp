@@ -26,6 +26,7 @@ class StepSum {
 
   // Of all that was added since the last call.
   [[nodiscard]] std::uint64_t take_lost_records() { return std::exchange(lost_records_, 0); }
+  [[nodiscard]] std::uint64_t take_lost_samples() { return std::exchange(lost_samples_, 0); }
   [[nodiscard]] std::uint8_t take_latency_bits() { return std::exchange(latency_bits_, kAllLatencyBits); }
 
  private:
@@ -44,6 +45,7 @@ class StepSum {
   std::vector<history::Id> sources_;  // What the keys of Measures::data_sources stand for.
   GapCounts gaps_{};
   std::uint64_t lost_records_ = 0;
+  std::uint64_t lost_samples_ = 0;
   std::uint8_t latency_bits_ = kAllLatencyBits;
 
   std::vector<std::optional<Site>> sites_;      // By function.

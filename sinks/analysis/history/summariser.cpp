@@ -1,21 +1,12 @@
-// Samples come before the reorder window, so a few steps are open at once, each with its own aggregator.
+// Adds up the parts of each step, which come from several workers, and decides when a step is complete.
 #include "sinks/analysis/history/summariser.hpp"
 
-#include <map>
-
-#include "sinks/analysis/aggregator.hpp"
+#include "sinks/analysis/history/step_counter.hpp"
 
 namespace tracepipe {
 namespace {
 
 using namespace std::chrono_literals;
-using Clock = std::chrono::steady_clock;
-
-// How long a step waits for samples of other CPUs.
-constexpr Time kGrace = 2s;
-constexpr std::size_t kMostOpen = 16;
-// Anchors jitter. The steps move with them only once they are this far off.
-constexpr std::chrono::nanoseconds kMostDrift = 250ms;
 
 class Summariser final : public Sink {
  public:
@@ -26,8 +17,16 @@ class Summariser final : public Sink {
   }
 
   [[nodiscard]] bool needs_time_order() const override { return grouping_.etm_stacks; }
+  [[nodiscard]] bool takes_marks() const override { return !grouping_.etm_stacks; }
   // A quiet minute is on record too, so it needs calls when nothing comes.
   [[nodiscard]] bool is_live() const override { return true; }
+  // The shards of a stored input get no anchors.
+  [[nodiscard]] bool shards_need_stripes() const override { return true; }
+
+  [[nodiscard]] ShardMaker shard_maker() override {
+    if (needs_time_order()) return {};
+    return [this, grid = grid_] { return std::make_unique<Shard>(*this, grid); };
+  }
 
   void begin(const Recording& recording) override {
     close_all();
@@ -37,40 +36,23 @@ class Summariser final : public Sink {
                                       .itrace = recording.itrace,
                                       .filter = recording.filter}),
             .may_be_live = !recording.boot_id.empty()};
-    spare_.reset();
+    grid_ = std::make_shared<StepGrid>(length_);
+    own_.emplace(grid_, grouping_);
   }
 
   void anchor(const ClockAnchor& anchor) override {
     run_.live = run_.live || anchor.source == ClockAnchor::Source::arrival;
-    const std::int64_t offset =
-        static_cast<std::int64_t>((Time(anchor.wall.time_since_epoch()) - anchor.time).count());
-    if (run_.wall_offset && distance(offset, *run_.wall_offset) <= kMostDrift) return;
-    // The first anchor comes just after the first samples, whose step should have a date too.
-    for (auto& [from, step] : open_) step.times.wall_offset = step.times.wall_offset.value_or(offset);
-    close_all();
-    run_.wall_offset = offset;
+    grid_->note(anchor);
   }
 
   void consume(const Batch& batch, const Span& span) override {
-    if (span.kind == ItemKind::task) {
-      if (current_ != nullptr) current_->counts.consume(batch, span);
-      return;
-    }
-    batch.with_items(span.kind, [&](const auto& items) {
-      for (Span part = span; part.begin != span.end; part.begin = part.end) {
-        const Time time = items[part.begin].time;
-        Open* step = step_for(time, span.kind);
-        const Time from = step != nullptr ? step->times.from : Time{};
-        const Time length = step != nullptr ? step->times.to - from : Time{};
-        for (part.end = part.begin + 1; part.end != span.end && items[part.end].time - from < length;)
-          ++part.end;
-        run_.newest = std::max({run_.newest, time, items[part.end - 1].time});
-        count(batch, part, step);
-      }
-    });
+    own_->consume(batch, span);
+    if (own_->has_parts()) add(this, own_->hand_over(Pause::job));
   }
 
   void flush(const Status& status) override {
+    if (!own_) return;
+    add(this, own_->hand_over(Pause::tick));
     const Clock::time_point now = Clock::now();
     if (run_.newest != run_.heard) {
       run_.heard = run_.newest;
@@ -79,15 +61,23 @@ class Summariser final : public Sink {
     // Time passes for a live recording even when nothing runs.
     if (run_.live && run_.newest != kNoTime) {
       run_.reached = std::max(run_.reached, plus(run_.heard, now - run_.heard_at));
-      if (const Time quiet = minus(run_.reached, kGrace); quiet > std::max(run_.covered, run_.newest))
-        step_for(quiet, ItemKind::sample);
+      if (const Time quiet = minus(run_.reached, kStepGrace); quiet > std::max(run_.covered, run_.newest))
+        pending_.try_emplace(grid_->around(quiet));
     }
-    const Time passed = std::max(run_.newest, run_.reached);
-    close_until(status.silent_for >= 1s && !run_.live ? passed : minus(passed, kGrace));
-    for (auto step = open_.begin(); step != open_.end();) {
-      const bool waits_for_nothing = step->second.times.to <= run_.covered || run_.newest == kNoTime;
-      step = waits_for_nothing && now - step->second.opened >= std::max(length_, kGrace) ? close(step, false)
-                                                                                         : std::next(step);
+    // The pause gives the workers time to hand over. An input that is read faster than it was recorded gets
+    // far ahead meanwhile, so that its steps seldom have late samples.
+    if (now - run_.passed_at >= 500ms) {
+      close_until(grid_->passed);
+      const Time passed = std::max(run_.newest, run_.reached);
+      grid_->passed = status.silent_for >= 1s && !run_.live ? passed : minus(passed, kStepGrace);
+      run_.passed_at = now;
+    }
+    // Late samples are written with the next step, but that may never come.
+    for (auto step = pending_.begin(); step != pending_.end();) {
+      const bool waits_for_nothing =
+          is_late(step->first) && now - step->second.since >= std::max(length_, kStepGrace);
+      step = waits_for_nothing || (is_timeless(step->first) && run_.newest == kNoTime) ? close(step, false)
+                                                                                       : std::next(step);
     }
     output_->flush();
   }
@@ -100,119 +90,156 @@ class Summariser final : public Sink {
   void describe(Status& status) const override { output_->describe(status.warnings); }
 
  private:
-  struct Open {
-    StepTimes times;
-    Aggregator counts;
-    Clock::time_point opened = Clock::now();
-    GapCounts gaps{};  // Those that the aggregator does not see.
-    std::uint64_t lost_records = 0;
+  using Clock = std::chrono::steady_clock;
+
+  static constexpr std::size_t kMostPending = 16;
+  static constexpr std::size_t kMostRows = std::size_t{1} << 17U;
+
+  class Shard final : public Sink {
+   public:
+    Shard(Summariser& whole, const std::shared_ptr<StepGrid>& grid)
+        : whole_(&whole), grid_(grid), counter_(grid, whole.grouping_) {}
+
+    [[nodiscard]] bool takes_marks() const override { return true; }
+    void anchor(const ClockAnchor& anchor) override { grid_->note(anchor); }
+    void consume(const Batch& batch, const Span& span) override { counter_.consume(batch, span); }
+
+    Handover hand_over(Pause pause, const Watermark& watermark) override {
+      StepProgress progress = counter_.hand_over(pause);
+      // One corrupt timestamp must not make all that follows late.
+      if (watermark.newest != kNoTime && progress.newest > plus(watermark.newest, 1h))
+        progress.newest = watermark.newest;
+      std::size_t rows = 0;
+      for (const StepPart& part : progress.parts) rows += part.counts.profile.rows.size();
+      return {[whole = whole_, from = this, progress = std::move(progress)]() mutable {
+                whole->add(from, std::move(progress));
+              },
+              2 * rows * sizeof(Row)};
+    }
+
+   private:
+    Summariser* whole_;
+    std::shared_ptr<StepGrid> grid_;
+    StepCounter counter_;
   };
-  using Steps = std::map<Time, Open>;
+
+  struct Pending {
+    StepSummary counts;
+    Clock::time_point since = Clock::now();
+  };
+  using Steps = std::map<StepKey, Pending>;
 
   struct RunState {
     std::uint32_t stream = 0;
     bool may_be_live = false;
     bool live = false;
-    std::optional<std::int64_t> wall_offset;
     Time newest = kNoTime;
     Time covered = kNoTime;  // Up to here, the written steps say that the capture ran.
     Time heard = kNoTime;    // What `newest` was at `heard_at`.
     Clock::time_point heard_at;
-    Time reached = kNoTime;  // By the clock.
-    GapCounts early_gaps{};  // With no time, and before any step.
+    Time reached = kNoTime;       // By the clock.
+    Clock::time_point passed_at;  // When StepGrid::passed was set.
   };
 
-  static Time distance(std::int64_t one, std::int64_t other) {
-    return Time{static_cast<std::uint64_t>(std::max(one, other)) -
-                static_cast<std::uint64_t>(std::min(one, other))};
+  static bool is_timeless(const StepKey& key) { return key.setting == StepKey::kTimeless; }
+  [[nodiscard]] bool is_late(const StepKey& key) const { return is_timeless(key) || key.to <= run_.covered; }
+
+  void add_to(StepSummary& sum, StepSummary part) const {
+    sum.lost_records += part.lost_records;
+    sum.lost_samples += part.lost_samples;
+    const bool is_first = sum.profile.rows.empty() && sum.profile.gaps == GapCounts{};
+    sum.profile = is_first ? std::move(part.profile)
+                           : merged(std::array<const Profile*, 2>{&sum.profile, &part.profile}, grouping_);
+    if (sum.profile.rows.size() > kMostRows) sum = bounded(std::move(sum), kMostRows / 2);
   }
 
-  void count(const Batch& batch, const Span& span, Open* step) {
-    if (span.kind == ItemKind::kept) {
-      for (const KeptTrace& kept : span.of(batch.kept))
-        step->gaps[raw(GapCause::deferred)] += kept.decoded ? 0 : 1;
+  void add(const Sink* counter, StepProgress progress) {
+    run_.newest = std::max(run_.newest, progress.newest);
+    open_[counter] = std::move(progress.open);
+    if (progress.parts.empty()) return;
+    for (StepPart& part : progress.parts) add_to(pending_[part.key].counts, std::move(part.counts));
+    std::size_t rows = 0;
+    for (const auto& [key, step] : pending_) rows += step.counts.profile.rows.size();
+    while (pending_.size() > (rows > kMostRows ? 2 : kMostPending)) {
+      const auto oldest = std::next(pending_.begin(), is_timeless(pending_.begin()->first) ? 1 : 0);
+      close(oldest, false);
     }
-    if (span.kind == ItemKind::gap) {
-      for (const Gap& gap : span.of(batch.gaps)) {
-        if (step == nullptr && raw(gap.cause) < kGapCauses) ++run_.early_gaps[raw(gap.cause)];
-        if (step != nullptr && gap.cause == GapCause::lost_records) step->lost_records += gap.amount;
-      }
-    }
-    if (step != nullptr) step->counts.consume(batch, span);
   }
 
-  // Null only for a gap that has no time.
-  Open* step_for(Time time, ItemKind kind) {
-    if (current_ != nullptr &&
-        (time == kNoTime || (current_->times.from <= time && time < current_->times.to)))
-      return current_;
-    if (time == kNoTime && kind == ItemKind::gap) return nullptr;
-    const StepTimes times =
-        times_around(time == kNoTime ? run_.newest : std::min(time, kEndOfTime - Time{1}));
-    if (const auto known = open_.find(times.from); known != open_.end()) return current_ = &known->second;
-
-    // Call stacks go on from step to step in the aggregator, so in time order it is handed over.
-    close_until(needs_time_order() ? times.from : minus(times.from, kGrace));
-    if (open_.size() == kMostOpen) close(open_.begin(), false);
-    Open step{.times = times, .counts = spare_ ? std::move(*spare_) : Aggregator(grouping_)};
-    spare_.reset();
-    return current_ = &open_.emplace(times.from, std::move(step)).first->second;
-  }
-
-  [[nodiscard]] StepTimes times_around(Time time) const {
-    StepTimes times{.stream = run_.stream, .wall_offset = run_.wall_offset};
-    // Samples with no time are dated by when they come, if that means anything.
-    if (time == kNoTime && run_.may_be_live)
-      times.wall_offset =
-          std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
-    const Time within = time == kNoTime ? Time{} : times.placed(time) % length_;
-    times.from = minus(time, within);
-    times.to = plus(time, length_ - within);
-    return times;
+  // Whether a counter has yet to hand over some of this step, or of one that is to be written before it.
+  [[nodiscard]] bool is_awaited(const StepKey& step) const {
+    return std::ranges::any_of(open_, [&](const auto& counter) {
+      return std::ranges::any_of(counter.second,
+                                 [&](const StepKey& key) { return key <= step && !is_late(key); });
+    });
   }
 
   void close_until(Time time) {
-    for (auto step = open_.begin(); step != open_.end() && step->second.times.to <= time;)
-      step = step->second.times.to > run_.covered ? close(step, false) : std::next(step);
+    auto end = pending_.begin();
+    for (auto step = end; step != pending_.end() && step->first.to <= time && !is_awaited(step->first);) {
+      if (!is_late((step++)->first)) end = step;
+    }
+    close_before(end, false);
+  }
+
+  void close_before(Steps::iterator end, bool ends) {
+    auto step = pending_.begin();
+    // What has no time, such as the gap of a restart, joins the first step that has.
+    if (step != end && std::next(step) != end && is_timeless(step->first)) ++step;
+    while (step != end) step = close(step, ends && std::next(step) == end);
   }
 
   void close_all() {
-    while (!open_.empty()) close(open_.begin(), open_.size() == 1);
+    if (own_) add(this, own_->hand_over(Pause::end));
+    close_before(pending_.end(), true);
+    open_.clear();
   }
 
   // With `ends`, the capture is not known to have run after the step's last sample.
   Steps::iterator close(Steps::iterator entry, bool ends) {
-    Open& open = entry->second;
-    StepSummary step{.times = open.times, .profile = open.counts.take(), .lost_records = open.lost_records};
-    for (std::size_t cause = 0; cause < kGapCauses; ++cause)
-      step.profile.gaps[cause] += open.gaps[cause] + std::exchange(run_.early_gaps[cause], 0);
-    if (open.times.to > run_.covered) spare_ = std::move(open.counts);
-    if (current_ == &open) current_ = nullptr;
-    const auto next = open_.erase(entry);
+    const StepKey key = entry->first;
+    StepSummary step = std::move(entry->second.counts);
+    const auto next = pending_.erase(entry);
+    if (!is_timeless(key) && !pending_.empty() && is_timeless(pending_.begin()->first))
+      add_to(step, std::move(pending_.extract(pending_.begin()).mapped().counts));
 
+    StepTimes& times = step.times = {run_.stream, key.from, key.to, key.from, key.from};
+    if (!is_timeless(key)) {
+      times.wall_offset = grid_->wall_offset(key.setting);
+      if (key.from <= std::max(run_.newest, run_.reached)) note_capture(step, key, ends);
+    } else if (run_.may_be_live) {
+      // Samples with no time are dated by when they come.
+      times.wall_offset =
+          std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch() - length_).count();
+    }
+    output_->write(step);
+    return next;
+  }
+
+  void note_capture(StepSummary& step, const StepKey& key, bool ends) {
     StepTimes& times = step.times;
     if (run_.covered != kNoTime && run_.covered < times.from)
       output_->write(
           {.times = {times.stream, run_.covered, times.from, run_.covered, times.from, times.wall_offset}});
-    const Time last = plus(std::max({run_.newest, run_.reached, step.profile.last_time}), Time{1});
+    // Once the steps have moved, the samples after this one's last are in the next.
+    const bool moved = key.setting != grid_->setting();
+    const Time last = std::max(step.profile.last_time, moved ? kNoTime : std::max(run_.newest, run_.reached));
     times.captured_from =
         std::clamp(run_.covered != kNoTime ? run_.covered : step.profile.first_time, times.from, times.to);
     times.captured_to =
-        ends || run_.newest == kNoTime ? std::clamp(last, times.captured_from, times.to) : times.to;
-    // Samples after it are in the next step, even if the steps move.
-    if (ends && run_.newest != kNoTime && times.captured() != Time{}) times.to = times.captured_to;
-    if (run_.newest != kNoTime) run_.covered = std::max(run_.covered, times.captured_to);
-    output_->write(step);
-    return next;
+        ends || moved ? std::clamp(plus(last, Time{1}), times.captured_from, times.to) : times.to;
+    if (times.captured() != Time{}) times.to = times.captured_to;
+    run_.covered = std::max(run_.covered, times.captured_to);
   }
 
   Time length_;
   std::unique_ptr<StepOutput> output_;
   Grouping grouping_ = kStepGrouping;
   RunState run_;
-  Steps open_;
-  Open* current_ = nullptr;
-  std::optional<Aggregator> spare_;
+  std::shared_ptr<StepGrid> grid_;
+  std::optional<StepCounter> own_;                    // For the items that no worker had.
+  std::map<const Sink*, std::vector<StepKey>> open_;  // By counter.
+  Steps pending_;
 };
 
 }  // namespace

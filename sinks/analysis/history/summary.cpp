@@ -36,6 +36,7 @@ void Summary::add_to(TableHeader& header) const {
   header.hosts.insert(header.hosts.begin(), hosts.begin(), hosts.end());
   header.samples += samples;
   header.counters.lost_records += lost_records;
+  header.counters.lost_samples += lost_samples;
   for (std::size_t cause = 0; cause < kGapCauses; ++cause) header.counters.gaps[cause] += profile.gaps[cause];
   header.notes.insert(header.notes.end(), notes.begin(), notes.end());
 }

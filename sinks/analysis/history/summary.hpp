@@ -24,6 +24,7 @@ struct StepSummary {
   StepTimes times;
   Profile profile;
   std::uint64_t lost_records = 0;
+  std::uint64_t lost_samples = 0;
   std::uint8_t latency_bits = kAllLatencyBits;  // Fewer make wider buckets.
 };
 
@@ -49,6 +50,7 @@ struct Summary {
   std::vector<std::string> hosts;  // One for each run.
   std::uint64_t samples = 0;
   std::uint64_t lost_records = 0;
+  std::uint64_t lost_samples = 0;
   bool continued = false;                                  // Samples of its last run follow.
   std::vector<std::pair<std::string, std::string>> notes;  // As in a TableHeader.
 
