@@ -8,8 +8,8 @@
 #include <exception>
 
 #include "base/error.hpp"
+#include "base/quiet_thread.hpp"
 #include "live/model/mailbox.hpp"
-#include "live/model/quiet_thread.hpp"
 #include "live/top/terminal.hpp"
 #include "live/top/top_view.hpp"
 

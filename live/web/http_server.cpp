@@ -21,7 +21,7 @@
 #include <vector>
 
 #include "base/error.hpp"
-#include "live/model/quiet_thread.hpp"
+#include "base/quiet_thread.hpp"
 
 namespace tracepipe {
 namespace {

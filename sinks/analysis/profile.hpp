@@ -47,6 +47,7 @@ struct Grouping {
   bool host = false;
   bool cgroup = false;
   bool container = false;
+  bool labels = false;
   Time time_quantum{};  // 0: not by time.
   // Anything else counts only the samples that have such an address. Virtual addresses of user
   // space are always told apart by pid too.
@@ -106,6 +107,7 @@ struct Context {
   std::string host;
   std::string cgroup;
   std::string container;
+  std::vector<std::string> labels;  // Only in a fleet: the values of those that --sort names.
 };
 
 // The container of a cgroup that is known to be in none, and in no systemd unit.

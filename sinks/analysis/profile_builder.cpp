@@ -32,6 +32,7 @@ Context coarsened(Context context, const Grouping& grouping, bool keep_pid) {
   if (!grouping.host) context.host.clear();
   if (!grouping.cgroup) context.cgroup.clear();
   if (!grouping.container) context.container.clear();
+  if (!grouping.labels) context.labels.clear();
   if (!grouping.pid && !keep_pid) context.pid = kNoPid;
   if (!grouping.tid) context.tid = kNoTid;
   if (!grouping.cpu) context.cpu = kNoCpu;
@@ -52,6 +53,7 @@ ContextId ProfileBuilder::context(const Context& context) {
   std::string names = context.comm;
   for (const std::string* name : {&context.host, &context.cgroup, &context.container})
     (names += '\0') += *name;
+  for (const std::string& value : context.labels) (names += '\0') += value;
   const std::uint32_t owner =
       index_.owners.try_emplace(names, static_cast<std::uint32_t>(index_.owners.size())).first->second;
   return ContextId{position_of(

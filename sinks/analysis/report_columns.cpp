@@ -75,6 +75,10 @@ Cell KeyColumns::cell(SortKey column, const RowKey& key) const {
   const Context& context = profile_[key.context];
   const Site& site = profile_[key.site];
   const auto name = [](const std::string& text) { return text.empty() ? Cell("[unknown]") : text; };
+  if (column <= SortKey::last_label)
+    return raw(column) < context.labels.size() && !context.labels[raw(column)].empty()
+               ? Cell(context.labels[raw(column)])
+               : Cell("[none]");
   switch (column) {
     case SortKey::host:
       return name(context.host);
@@ -107,6 +111,8 @@ Cell KeyColumns::cell(SortKey column, const RowKey& key) const {
     case SortKey::data_sym:
       if (key.data == RowKey::kOtherData) break;
       return profile_.data_names[key.data].empty() ? Cell("[unknown]") : profile_.data_names[key.data];
+    case SortKey::first_label:
+    case SortKey::last_label:
     case SortKey::cacheline:
     case SortKey::page:
     case SortKey::phys_cacheline:

@@ -65,11 +65,17 @@ std::string list(const Names& names) {
   return text;
 }
 
+constexpr std::string_view kLabelPrefix = "label:";
+
+std::string label_named(const std::string& word) {
+  return word.starts_with(kLabelPrefix) ? word.substr(kLabelPrefix.size()) : word;
+}
+
 bool is_data_key(SortKey key) { return key >= SortKey::cacheline; }
 
 }  // namespace
 
-ReportOptions ReportOptions::parse(const std::vector<std::string>& sort) {
+ReportOptions ReportOptions::parse(const std::vector<std::string>& sort, bool has_labels) {
   ReportOptions options;
   std::vector<SortKey> keys;
   for (const std::string& typed : sort) {
@@ -81,7 +87,19 @@ ReportOptions ReportOptions::parse(const std::vector<std::string>& sort) {
     } else if (order != kOrders.end()) {
       if (options.order) throw Error(ExitStatus::bad_usage, "--sort takes only one of" + list(kOrders));
       options.order = order->measure;
-    } else if (word != "overhead" && word != "period") {  // perf's words for the usual order.
+    } else if (word == "overhead" || word == "period") {
+      continue;  // perf's words for the usual order.
+    } else if (has_labels) {
+      const std::string label = label_named(typed);
+      if (std::ranges::count(options.labels, label) != 0) continue;
+      if (options.labels.size() > raw(SortKey::last_label))
+        throw Error(ExitStatus::bad_usage, "--sort takes at most 16 labels");
+      keys.push_back(static_cast<SortKey>(options.labels.size()));
+      options.labels.push_back(label);
+      options.typed_keys.push_back(typed);
+    } else if (word.starts_with(kLabelPrefix)) {
+      throw Error(ExitStatus::bad_usage, "--sort " + typed + ": only -i clickhouse:URL has labels");
+    } else {
       const std::string hint = did_you_mean(word, sort_words());
       throw Error(ExitStatus::bad_usage, "--sort: '" + typed + "' is not known" +
                                              (hint.empty() ? "." : hint) + " Group rows by" + list(kKeys) +
@@ -99,6 +117,11 @@ ReportOptions ReportOptions::parse(const std::vector<std::string>& sort) {
 bool ReportOptions::has(SortKey key) const { return std::find(keys.begin(), keys.end(), key) != keys.end(); }
 
 ResultColumn ReportOptions::column_of(SortKey key) const {
+  if (key <= SortKey::last_label) {
+    const std::string& label = labels[raw(key)];
+    const bool prefixed = std::ranges::count(typed_keys, std::string(kLabelPrefix) + label) != 0;
+    return {prefixed ? std::string(kLabelPrefix) + label : label, label, CellType::name};
+  }
   const KeyName& known = *std::ranges::find(kKeys, key, &KeyName::key);
   const auto typed = std::ranges::find(typed_keys, &known, key_named);
   return {typed == typed_keys.end() ? std::string(known.name) : *typed, std::string(known.title), known.type};
@@ -118,6 +141,7 @@ Grouping ReportOptions::grouping(std::uint32_t stack_depth) const {
                     .host = has(SortKey::host),
                     .cgroup = has(SortKey::cgroup),
                     .container = has(SortKey::container),
+                    .labels = !labels.empty(),
                     .time_quantum = has(SortKey::time) ? time_quantum : Time{},
                     .stack_depth = stack_depth,
                     .edges = true};

@@ -9,6 +9,8 @@ namespace tracepipe {
 
 // Those up to `time` say who ran, and those from `cacheline` on which data was used.
 enum class SortKey : std::uint8_t {
+  first_label,  // This and the next are positions in ReportOptions::labels.
+  last_label = 15,
   host,
   cgroup,
   container,
@@ -32,6 +34,7 @@ struct ReportOptions {
 
   std::vector<SortKey> keys{SortKey::dso, SortKey::symbol};
   std::vector<std::string> typed_keys;  // The words that gave them.
+  std::vector<std::string> labels;      // The keys that are labels of a fleet.
   std::optional<Measure> order;         // If absent, or if an event lacks it: that event's main measure.
   Time time_quantum = std::chrono::milliseconds(100);
   TableFormat format = TableFormat::text;
@@ -47,8 +50,8 @@ struct ReportOptions {
   std::string callers;  // Patterns. Either gives that tree in place of the other tables.
   std::string callees;
 
-  // From the words of --sort. Throws an Error for one that is not known.
-  [[nodiscard]] static ReportOptions parse(const std::vector<std::string>& sort);
+  // From the words of --sort. Throws an Error for one that is not known, unless it can be a label.
+  [[nodiscard]] static ReportOptions parse(const std::vector<std::string>& sort, bool has_labels = false);
 
   [[nodiscard]] bool has(SortKey key) const;
   // Its key for CSV is the word that was typed.

@@ -4,13 +4,11 @@
 // loaded a binary at different places add up, and pprof can still find an address in the file.
 #include "sinks/export/pprof.hpp"
 
-#include <zlib.h>
-
 #include <algorithm>
 #include <numeric>
 #include <protozero/pbf_writer.hpp>
 
-#include "base/error.hpp"
+#include "base/gzip.hpp"
 #include "base/printable.hpp"
 #include "sinks/analysis/profile_builder.hpp"
 
@@ -310,26 +308,6 @@ class Encoder {
   std::string bytes_;
   pbf_writer out_{bytes_};
 };
-
-std::string gzipped(std::string plain) {
-  constexpr int kGzipWindow = 15 + 16;
-  constexpr int kMemoryLevel = 8;
-  z_stream stream{};
-  if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, kGzipWindow, kMemoryLevel, Z_DEFAULT_STRATEGY) !=
-      Z_OK) {
-    throw Error(ExitStatus::system_failed, "cannot compress the pprof profile: out of memory");
-  }
-  std::string packed(deflateBound(&stream, plain.size()), '\0');
-  stream.next_in = reinterpret_cast<Bytef*>(plain.data());
-  stream.avail_in = static_cast<uInt>(plain.size());
-  stream.next_out = reinterpret_cast<Bytef*>(packed.data());
-  stream.avail_out = static_cast<uInt>(packed.size());
-  const bool whole = deflate(&stream, Z_FINISH) == Z_STREAM_END && stream.total_in == plain.size();
-  packed.resize(stream.total_out);
-  deflateEnd(&stream);
-  if (!whole) throw Error(ExitStatus::system_failed, "the pprof profile is larger than 4 GiB");
-  return packed;
-}
 
 }  // namespace
 
