@@ -1,7 +1,9 @@
 // What the writer and the reader of a segment have in common.
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <bit>
 
 #include "store/history/step.hpp"
 
@@ -37,7 +39,31 @@ enum class NameColumn : std::uint8_t {
 };
 inline constexpr std::size_t kNameColumns = raw(NameColumn::key_offsets) + 1;
 
-enum class CountColumn : std::uint8_t { notes, keys, share_places, share_counts, first_measure };
+enum class CountColumn : std::uint8_t {
+  notes,
+  keys,
+  sparse_places,
+  sparse_counts,
+  dense_places,
+  dense_counts,
+  first_measure
+};
+
+// The column of a share's place, which that of its count follows. The thick of a histogram has other numbers
+// than its tail, so the two are compressed apart.
+[[nodiscard]] constexpr std::size_t place_column_after(std::uint64_t count) {
+  return raw(count > 3 ? CountColumn::dense_places : CountColumn::sparse_places);
+}
+
+// Latency buckets are numbered without gaps: one for each cycle up to 128, and then 64 for each doubling.
+[[nodiscard]] constexpr std::uint32_t bucket_number(std::uint32_t highest) {
+  const auto dropped = static_cast<unsigned>(std::bit_width(highest >> 7U));
+  return (dropped * 64) + ((highest + (1U << dropped) - 1) >> dropped);
+}
+[[nodiscard]] constexpr std::uint32_t highest_in_bucket(std::uint32_t number) {
+  const unsigned dropped = std::max(number / 64, 1U) - 1;
+  return std::min((number - (dropped * 64)) << dropped, 0xFFFFU);
+}
 
 // Codes the ids of a column in which most are a little above all before them. An even number is how far
 // above, and an odd one an id that is not.

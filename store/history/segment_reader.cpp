@@ -45,13 +45,17 @@ SegmentReader::Step read_step(ColumnReader in) {
 
 void read_shares(std::vector<ColumnReader>& columns, std::size_t rows, std::uint64_t most,
                  std::vector<Counts::Share>& shares) {
-  ColumnReader& places = columns[raw(CountColumn::share_places)];
-  ColumnReader& counts = columns[raw(CountColumn::share_counts)];
+  const std::size_t bytes =
+      columns[raw(CountColumn::sparse_counts)].size() + columns[raw(CountColumn::dense_counts)].size();
   constexpr std::size_t kMostShares = std::size_t{1} << 20U;
-  shares.resize(columns[raw(CountColumn::notes)].at_most(std::min(counts.size(), kMostShares)));
+  shares.resize(columns[raw(CountColumn::notes)].at_most(std::min(bytes, kMostShares)));
   std::uint64_t row = 0;
   std::uint64_t what = 0;
+  std::uint64_t count = 0;
   for (Counts::Share& share : shares) {
+    const std::size_t column = place_column_after(count);
+    ColumnReader& places = columns[column];
+    count = columns[column + 1].varint();
     std::uint64_t code = places.at_most();
     if (code % 2 != 0) {
       row += (code + 1) / 2;
@@ -60,7 +64,7 @@ void read_shares(std::vector<ColumnReader>& columns, std::size_t rows, std::uint
     }
     what += code / 2;
     require(row < rows && what <= most, "a count belongs to nothing");
-    share = {static_cast<std::uint32_t>(row), static_cast<std::uint32_t>(what), counts.varint()};
+    share = {static_cast<std::uint32_t>(row), static_cast<std::uint32_t>(what), count};
   }
 }
 
@@ -177,7 +181,8 @@ void SegmentReader::read_counts(Columns columns) {
   counts_.lost_samples = notes.varint();
   counts_.latency_bits = notes.at_most<std::uint8_t>(16);
   read_shares(columns, 1, 0xFF, counts_.gaps);
-  read_shares(columns, rows, 0xFFFF, counts_.latencies);
+  read_shares(columns, rows, bucket_number(0xFFFF), counts_.latencies);
+  for (Counts::Share& bucket : counts_.latencies) bucket.what = highest_in_bucket(bucket.what);
   read_shares(columns, rows, names_.texts.size() - 1, counts_.sources);
 
   counts_.keys.resize(rows);

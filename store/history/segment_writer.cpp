@@ -50,14 +50,15 @@ void append_record(std::string& out, Bytes body) {
 
 void write_shares(const std::vector<Counts::Share>& shares, std::vector<ColumnWriter>& columns) {
   columns[raw(CountColumn::notes)].varint(shares.size());
-  ColumnWriter& places = columns[raw(CountColumn::share_places)];
   for (Counts::Share last; const Counts::Share& share : shares) {
+    const std::size_t column = place_column_after(last.count);
+    ColumnWriter& places = columns[column];
     if (share.row != last.row) {
       places.varint((std::uint64_t{share.row - last.row} * 2) - 1);
       last.what = 0;
     }
     places.varint(std::uint64_t{share.what - last.what} * 2);
-    columns[raw(CountColumn::share_counts)].varint(share.count);
+    columns[column + 1].varint(share.count);
     last = share;
   }
 }
@@ -70,8 +71,11 @@ std::vector<ColumnWriter> columns_of(const Counts& counts, const Names& names) {
   notes.varint(counts.lost_records);
   notes.varint(counts.lost_samples);
   notes.varint(counts.latency_bits);
-  for (const auto* shares : {&counts.gaps, &counts.latencies, &counts.sources})
-    write_shares(*shares, columns);
+  std::vector<Counts::Share> buckets = counts.latencies;
+  for (Counts::Share& bucket : buckets) bucket.what = bucket_number(bucket.what);
+  write_shares(counts.gaps, columns);
+  write_shares(buckets, columns);
+  write_shares(counts.sources, columns);
   for (Id last = 0; const Id key : counts.keys)
     columns[raw(CountColumn::keys)].varint(key - std::exchange(last, key));
 
