@@ -8,10 +8,12 @@ add_library(test_synth STATIC ${synth_sources})
 target_link_libraries(test_synth PUBLIC tracepipe_options dep::zstd)
 target_precompile_headers(test_synth REUSE_FROM common_headers)
 
-file(GLOB demo_sources CONFIGURE_DEPENDS demo/*.cpp)
+file(GLOB_RECURSE demo_sources CONFIGURE_DEPENDS demo/*.cpp)
 add_executable(tracepipe-demo ${demo_sources})
 target_link_libraries(tracepipe-demo PRIVATE test_synth)
 target_precompile_headers(tracepipe-demo REUSE_FROM common_headers)
+set_source_files_properties(demo/story/story.cpp PROPERTIES COMPILE_DEFINITIONS
+  "TRACEPIPE_SHOP_DIR=\"${CMAKE_CURRENT_SOURCE_DIR}/demo/shop\"")
 set_target_properties(tracepipe-demo PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 # Tests are compiled without optimisation, which halves the time to build them.

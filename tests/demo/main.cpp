@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "tests/demo/machine.hpp"
+#include "tests/demo/story/story.hpp"
 
 namespace demo {
 namespace {
@@ -58,6 +59,10 @@ void record(const Options& options, const synth::Program& program, std::ostream&
 
 int run(int argc, char** argv) {
   const Options options = parse_options(argc, argv);
+  if (!options.story.empty() && !options.help) {
+    write_story(options.story);
+    return 0;
+  }
   if (options.help || (options.output == "-" && isatty(STDOUT_FILENO) != 0)) {
     std::cout << kUsage;
     return options.help ? 0 : 2;

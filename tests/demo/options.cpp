@@ -9,6 +9,7 @@ const char* const kUsage = R"(Writes a made-up perf recording of a made-up AArch
 
   tracepipe-demo --kind etm --symfs demo | tracepipe script --symfs demo
 
+  --story DIR          Instead, put the shop of the guides in DIR, with its source and recordings of it
   --kind etm|spe|brbe  CoreSight trace, SPE records, or samples with branch stacks (etm)
   --symfs DIR          Write the program to DIR/usr/bin/kvserver; it is the same for all options
   -o FILE              Where the recording goes (stdout)
@@ -68,6 +69,8 @@ Options parse_options(int argc, char** argv) {
       options.kind = kind_named(text());
     } else if (name == "--symfs") {
       options.symfs = text();
+    } else if (name == "--story") {
+      options.story = text();
     } else if (name == "-o") {
       options.output = text();
     } else if (name == "--size") {

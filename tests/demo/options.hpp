@@ -30,6 +30,7 @@ struct Options {
   bool help = false;
   std::string output = "-";
   std::string symfs;
+  std::string story;  // A folder.
 };
 
 extern const char* const kUsage;
