@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what is missing, builds build/tracepipe and runs it on the arguments and stdin.
-# With neither, it decodes two demos, which it leaves in build/demo.
+# With neither, it makes the demo in build/demo, and shows two of its answers.
 set -euo pipefail
 # shellcheck source=scripts/setup.sh
 source "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
@@ -26,16 +26,10 @@ has_input() {
   fi
 }
 
-show_demo() {
-  local kind=$1 title=$2
-  printf '\n== %s\n' "$title"
-  "$root/build/tracepipe-demo" --kind "$kind" --size 8 --symfs symfs -o "$kind.perf"
-  rm -f "$kind.tpz"
-  printf '\n$ tracepipe --symfs symfs -o %s.tpz < %s.perf\n' "$kind" "$kind"
-  "$tracepipe" --symfs symfs -o "$kind.tpz" <"$kind.perf" 2>&1
-  printf '\n$ tracepipe script -i %s.tpz | head\n' "$kind"
-  "$tracepipe" script --quiet -i "$kind.tpz" | head
-  printf '\n%s bytes of recording became %s bytes of .tpz\n' "$(wc -c <"$kind.perf")" "$(wc -c <"$kind.tpz")"
+# show "SENTENCE" "FIRST LINE" ARGUMENT...: prints a tracepipe command, and its output from the line that matches.
+show() {
+  printf '\n== %s\n\n$ tracepipe %s\n' "$1" "${*:3}"
+  tracepipe --quiet "${@:3}" | sed -n "/$2/,\$p"
 }
 
 install_lists "$packages/build.txt"
@@ -46,8 +40,30 @@ if (($#)) || has_input; then
 fi
 
 build "$root/build" tracepipe-demo
-mkdir -p "$root/build/demo"
+PATH=$root/build:$PATH
+"$root/scripts/demo.sh" "$root/build/demo" </dev/null
 cd "$root/build/demo"
-show_demo etm "CoreSight ETM: every branch of a generated program on 4 CPUs"
-show_demo spe "SPE: sampled operations of the same program"
-printf '\nThe files are in %s. Try: %s report -i %s\n' "$PWD" "$tracepipe" "$PWD/spe.tpz"
+cat <<TEXT
+
+The demo is a small server, shop.c, recorded on a modelled Arm machine. tracepipe has decoded perf's streams:
+$(wc -c <etm.perf) bytes with every branch (ETM) became $(wc -c <etm.tpz) in etm.tpz, and
+$(wc -c <spe.perf) bytes of sampled loads and stores (SPE) became $(wc -c <spe.tpz) in spe.tpz.
+TEXT
+show "Most requests take under a microsecond. What did the slowest of 10,000 do?" "Duration .* Calls " \
+  calls handle_request etm.tpz --slowest 1 --tree
+echo "It filled the log, and waited for the disk in save_log."
+show "Which load misses the caches?" "Share " annotate loyalty_discount spe.tpz
+cat <<TEXT
+The load on line 39 comes from memory nearly every time.
+
+== The shop has more faults to find. Type next:
+
+export PATH=$(printf %q "$root/build"):\$PATH
+cd $(printf %q "$PWD")
+tracepipe c2c spe.tpz                                                   # Is there false sharing?
+tracepipe script etm.tpz --tid 4100 --call-trace --last 12              # What ran before the crash?
+tracepipe diff night --time 2026-03-02T03:12+5m --sort container,symbol # What changed last night?
+tracepipe doctor                                                        # What can this machine trace?
+
+docs/README.md leads to a guide for each question.
+TEXT

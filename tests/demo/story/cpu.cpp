@@ -58,7 +58,8 @@ std::uint64_t Cpu::shifted_operand() const {
 
 bool Cpu::holds(unsigned condition) const {
   const bool not_less = negative_ == overflow_;
-  const std::array by_pair{zero_, carry_, negative_, overflow_, carry_ && !zero_, not_less, not_less && !zero_};
+  const std::array by_pair{
+      zero_, carry_, negative_, overflow_, carry_ && !zero_, not_less, not_less && !zero_};
   return by_pair.at(condition / 2) != (condition % 2 != 0);
 }
 
@@ -188,7 +189,8 @@ Step Cpu::step(Memory& memory) {
   Step step{.pc = pc};
   opcode_ = static_cast<std::uint32_t>(memory.load(pc, 4));
   if (!compute() && !load_or_store(memory, step) && !branch(step))
-    throw std::runtime_error(fmt::format("the modelled CPU lacks the instruction {:#x} at {:#x}", opcode_, pc));
+    throw std::runtime_error(
+        fmt::format("the modelled CPU lacks the instruction {:#x} at {:#x}", opcode_, pc));
   pc = step.branch ? step.branch->to : pc + 4;
   return step;
 }

@@ -64,7 +64,8 @@ std::uint32_t ShopProcess::cycles_for(const CacheOutcome& outcome) {
   const std::uint32_t translation = outcome.missed_tlb ? 30 : 0;
   if (outcome.source == DataSource::level1) return translation + 1;
   if (outcome.source == DataSource::memory) return translation + random_.between(240, 400);
-  return translation + (outcome.source == DataSource::peer ? random_.between(90, 150) : random_.between(40, 70));
+  return translation +
+         (outcome.source == DataSource::peer ? random_.between(90, 150) : random_.between(40, 70));
 }
 
 bool ShopProcess::call_kernel(Thread& thread, Executed& executed) {

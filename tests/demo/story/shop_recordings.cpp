@@ -118,7 +118,8 @@ class Sampler {
 
 // Samples and cgroups are laid out here as this type asks.
 constexpr std::uint64_t kCgroupField = 1U << 21U;
-constexpr std::uint64_t kSampleType = field::kIp | field::kTid | field::kTime | field::kCallchain | kCgroupField;
+constexpr std::uint64_t kSampleType =
+    field::kIp | field::kTid | field::kTime | field::kCallchain | kCgroupField;
 
 void name_cgroup(PerfStream& stream, std::uint64_t id, std::string_view path) {
   constexpr std::uint32_t kCgroupRecord = 19;
@@ -140,7 +141,8 @@ void put_sample(PerfStream& stream, const Executed& executed, const std::vector<
   Buffer body;
   put(body, ip);
   for (const int id : {executed.stamp.pid, executed.stamp.tid}) put(body, static_cast<std::uint32_t>(id), 4);
-  for (const std::uint64_t word : {executed.stamp.time, callers.size() + 2, kUserContext, ip}) put(body, word);
+  for (const std::uint64_t word : {executed.stamp.time, callers.size() + 2, kUserContext, ip})
+    put(body, word);
   for (auto caller = callers.rbegin(); caller != callers.rend(); ++caller) put(body, *caller);
   put(body, cgroup);
   stream.record(kSampleRecord, body, kInUserMode);
@@ -183,20 +185,24 @@ Buffer record_spe(const ShopBinary& binary, const Requests& requests) {
 Buffer record_containers(const ShopBinary& binary, const std::vector<Container>& containers,
                          std::time_t start) {
   constexpr std::uint32_t kPeriod = 200;
-  PerfStream stream = sample_stream({{.name = "instructions", .config = 1, .period = kPeriod, .sample_type = kSampleType}},
-                                    {.cpus = {0, 1}});
-  stream.clock_data(static_cast<std::uint64_t>(start) * kSecond, kLaunch.time);
+  constexpr std::uint64_t kStart = 7200 * kSecond;  // The host booted at midnight.
+  PerfStream stream =
+      sample_stream({{.name = "instructions", .config = 1, .period = kPeriod, .sample_type = kSampleType}},
+                    {.cpus = {0, 1}});
+  stream.clock_data(static_cast<std::uint64_t>(start) * kSecond, kStart);
   std::vector<ShopProcess> processes;
   for (const Container& container : containers) {
-    const Stamp stamp = on_cpu(0, kLaunch.time, kLaunch.pid + (100 * static_cast<int>(processes.size())));
+    const Stamp stamp = on_cpu(0, kStart, kLaunch.pid + (100 * static_cast<int>(processes.size())));
     processes.emplace_back(binary, stamp);
     name_cgroup(stream, processes.size(), container.cgroup);
-    stream.exec(stamp, "shop").mmap(stamp, binary.code).fork(on_cpu(1, stamp.time, stamp.pid), stamp.pid, stamp.pid);
+    stream.exec(stamp, "shop")
+        .mmap(stamp, binary.code)
+        .fork(on_cpu(1, stamp.time, stamp.pid), stamp.pid, stamp.pid);
   }
 
   Sampler sampler(kPeriod);
   for (std::size_t second = 0; second < containers.front().requests.size(); ++second) {
-    std::uint64_t now = kLaunch.time + (second * kSecond);
+    std::uint64_t now = kStart + (second * kSecond);
     for (std::size_t index = 0; index < containers.size(); ++index) {
       for (const Request& request : containers[index].requests.at(second)) processes[index].submit(request);
       while (std::optional<Executed> executed = processes[index].next()) {

@@ -21,7 +21,7 @@ struct Container {
 };
 
 // Ordinary samples with call chains and cgroups, of a shop in each container. `start` is on the wall clock.
-[[nodiscard]] synth::Buffer record_containers(const ShopBinary& binary, const std::vector<Container>& containers,
-                                              std::time_t start);
+[[nodiscard]] synth::Buffer record_containers(const ShopBinary& binary,
+                                              const std::vector<Container>& containers, std::time_t start);
 
 }  // namespace demo

@@ -47,18 +47,21 @@ void save(const std::filesystem::path& path, synth::View bytes) {
 // With the file in which Docker keeps its name.
 Container docker_container(const std::filesystem::path& root, const std::string& name, char digit) {
   const std::string id(64, digit);
-  save(root / "var/lib/docker/containers" / id / "config.v2.json", synth::view_of(R"({"Name":"/)" + name + "\"}"));
+  save(root / "var/lib/docker/containers" / id / "config.v2.json",
+       synth::view_of(R"({"Name":"/)" + name + "\"}"));
   return {.cgroup = "/system.slice/docker-" + id + ".scope"};
 }
 
-// From 02:00 to 03:30, local time. For five minutes from 03:12, a crawler floods the storefront with searches.
+// From 02:00 to 03:30, local time. For five minutes from 03:12, a crawler floods the storefront with
+// searches.
 synth::Buffer record_night(const ShopBinary& binary, const std::filesystem::path& root) {
   Container storefront = docker_container(root, "storefront", 'a');
   Container checkout = docker_container(root, "checkout", 'c');
   Shoppers shoppers;
   for (int second = 0; second < 90 * 60; ++second) {
     const bool crawled = second / 60 >= 72 && second / 60 < 77;
-    storefront.requests.push_back(crawled ? shoppers.ask(5, {.searches = 62}) : shoppers.ask(2, {.searches = 5}));
+    storefront.requests.push_back(crawled ? shoppers.ask(5, {.searches = 62})
+                                          : shoppers.ask(2, {.searches = 5}));
     checkout.requests.push_back(shoppers.ask(4, {.refunds = 3}));
   }
   std::tm start{};
@@ -90,7 +93,8 @@ void write_story(const std::string& folder) {
 
   // The tests try no refund and no unknown coupon.
   const Requests tests = Shoppers().ask(200, {.searches = 5});
-  save(home / "tests.in", {reinterpret_cast<const std::uint8_t*>(tests.data()), tests.size() * sizeof(Request)});
+  save(home / "tests.in",
+       {reinterpret_cast<const std::uint8_t*>(tests.data()), tests.size() * sizeof(Request)});
   save(home / "tests.perf", record_etm(binary, tests));
   save(home / "night.perf", record_night(binary, home / "rootfs"));
 }
