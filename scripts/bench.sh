@@ -139,6 +139,8 @@ compare() {
   figure "$name size over zstd -3" "$(wc -c <"$scratch/stored.tpz") / $(zstd -3c "$input" | wc -c)"
   ratio "$name report, over writing" cpu "$input" "${tracepipe[@]}" report over "${writing[@]}"
   ratio "$name a filter that keeps all, over none" "${writing[@]}" --cpu 0-255 over "${writing[@]}"
+  local ring=(cpu "$input" "${tracepipe[@]}" -o "ring:$scratch/ring" --max-size 16M)
+  ratio "$name with --history, over without (<= 1.25)" "${ring[@]}" --history 64M over "${ring[@]}"
   ratio "$name pprof, over writing" cpu "$input" "${tracepipe[@]}" -o pprof:- over "${writing[@]}"
   if [[ $name == etm ]]; then
     ratio "$name coverage, over writing" cpu "$input" "${tracepipe[@]}" -o lcov:- over "${writing[@]}"
@@ -242,6 +244,21 @@ peak() {
   /usr/bin/time -f %M -o "$scratch/peak" "$@" >/dev/null 2>&1
   calc "$(<"$scratch/peak") / 1024"
 }
+
+# summarised NAME CAP SECONDS DEMO_OPTIONS...: keeps that much SPE in a ring and a history, and prints the peak in MiB.
+summarised() {
+  generate --kind spe --seconds "$3" "${@:4}" |
+    peak "${tracepipe[@]}" -o "ring:$scratch/$1" --max-size 4M --memory 64M --history "$2"
+}
+history_bytes() { du -sB1 "$scratch/$1/history" | cut -f1; }
+
+# The service samples one operation in 2^20, which is 0.183 MB/s of a core that does 3 billion a second.
+summarised service 64M 3600 --cpus 4 --rate 0.732 >/dev/null
+figure "history of the service, MB/core/day (<= 5)" "$(history_bytes service) * 24 / 4 / 1e6"
+slow=(--cpus 1 --rate 0.001 --fragment 1024 --churn 0)
+figure "history, peak of 30 days over 3 (~1)" \
+  "$(summarised month 4M $((30 * 86400)) "${slow[@]}") / $(summarised days 4M $((3 * 86400)) "${slow[@]}")"
+figure "history of 30 days, over its cap (<= 1)" "$(history_bytes month) / (4 * 1024 * 1024)"
 
 for shape in mappings forks no-exits binaries; do
   "$root/build/crowd" "$shape" 20000 >"$scratch/few"
