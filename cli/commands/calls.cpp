@@ -52,6 +52,7 @@ tracepipe calls handle_request --slowest 10 -o perfetto:slow.pftrace)",
     calls_.code.dsos = std::exchange(options.filter.dsos, {});
     calls_.code.symbols = std::exchange(options.filter.symbols, {});
     calls_.format = options.format;
+    calls_.path = options.table_path;
     calls_.limit = options.row_limit(kUsualRows);
     calls_.memory = options.pipeline.memory;
     std::unique_ptr<CallTimeline> timeline = take_timeline(options);

@@ -151,38 +151,63 @@ ParquetType parquet_type_of(CellType type) {
   return type == CellType::address ? ParquetType::unsigned_integer : ParquetType::integer;
 }
 
+}  // namespace
+
 // The same rows as in CSV.
-std::string parquet_of(std::span<const ResultTable> tables) {
-  std::vector<ParquetField> fields;
-  std::vector<std::size_t> kept;
-  for (std::size_t index = 0; !tables.empty() && index < tables.front().columns().size(); ++index) {
-    const ResultColumn& column = tables.front().columns()[index];
-    if (column.key.empty()) continue;
-    fields.push_back({column.key, parquet_type_of(column.type)});
-    kept.push_back(index);
-  }
-  std::string out;
-  ParquetEncoder encoder(fields, [&out](std::string_view bytes) { out += bytes; });
-  const auto set = [&]<class Value>(std::size_t column, const Value& value) {
-    if constexpr (std::is_same_v<Value, std::string>) {
-      if (fields[column].type == ParquetType::text) encoder.set_text(column, printable(value));
-    } else if constexpr (std::is_arithmetic_v<Value>) {
-      if (fields[column].type == ParquetType::text) return encoder.set_text(column, std::to_string(value));
-      encoder.set(column, fields[column].type == ParquetType::real
-                              ? std::bit_cast<std::uint64_t>(static_cast<double>(value))
-                              : static_cast<std::uint64_t>(value));
+class ParquetRows {
+ public:
+  explicit ParquetRows(std::span<const ResultColumn> columns) {
+    for (std::size_t index = 0; index < columns.size(); ++index) {
+      if (columns[index].key.empty()) continue;
+      fields_.push_back({columns[index].key, parquet_type_of(columns[index].type)});
+      kept_.push_back(index);
     }
-  };
-  for (const ResultTable& table : tables) {
+    encoder_.emplace(fields_, [this](std::string_view bytes) { out_ += bytes; });
+  }
+
+  // Each returns the bytes that are ready.
+  std::string add(const ResultTable& table) {
     for (const ResultTable::Line& line : table.lines()) {
-      if (line.remark || table.name() != tables.front().name()) continue;
-      for (std::size_t column = 0; column < kept.size() && kept[column] < line.cells.size(); ++column)
-        std::visit([&](const auto& value) { set(column, value); }, line.cells[kept[column]].value);
-      encoder.end_row();
+      if (line.remark) continue;
+      for (std::size_t column = 0; column < kept_.size() && kept_[column] < line.cells.size(); ++column)
+        std::visit([&](const auto& value) { set(column, value); }, line.cells[kept_[column]].value);
+      encoder_->end_row();
+    }
+    return std::exchange(out_, {});
+  }
+  std::string finish() {
+    encoder_->finish();
+    return std::exchange(out_, {});
+  }
+
+ private:
+  template <class Value>
+  void set(std::size_t column, const Value& value) {
+    const ParquetType type = fields_[column].type;
+    if constexpr (std::is_same_v<Value, std::string>) {
+      if (type == ParquetType::text) encoder_->set_text(column, printable(value));
+    } else if constexpr (std::is_arithmetic_v<Value>) {
+      if (type == ParquetType::text) return encoder_->set_text(column, std::to_string(value));
+      encoder_->set(column, type == ParquetType::real ? std::bit_cast<std::uint64_t>(static_cast<double>(value))
+                                                      : static_cast<std::uint64_t>(value));
     }
   }
-  encoder.finish();
-  return out;
+
+  std::vector<ParquetField> fields_;
+  std::vector<std::size_t> kept_;
+  std::string out_;
+  std::optional<ParquetEncoder> encoder_;
+};
+
+namespace {
+
+std::string parquet_of(std::span<const ResultTable> tables) {
+  ParquetRows rows(tables.empty() ? std::span<const ResultColumn>() : tables.front().columns());
+  std::string out;
+  for (const ResultTable& table : tables) {
+    if (table.name() == tables.front().name()) out += rows.add(table);
+  }
+  return out + rows.finish();
 }
 
 }  // namespace
@@ -265,11 +290,15 @@ std::string format_tables(const TableHeader& header, std::span<const ResultTable
   return out;
 }
 
+TableStream::TableStream(TableFormat format) : format_(format) {}
+TableStream::~TableStream() = default;
+
 std::string TableStream::add(const ResultTable& part) {
   const bool first = !std::exchange(started_, true);
-  if (format_ == TableFormat::csv) {
+  if (first && format_ == TableFormat::parquet) parquet_ = std::make_unique<ParquetRows>(part.columns());
+  if (format_ != TableFormat::json) {
     rows_ += part.lines().size();
-    return csv_of({&part, 1}, first);
+    return parquet_ ? parquet_->add(part) : csv_of({&part, 1}, first);
   }
   std::string out = first ? fmt::format("{{\n  {}: [", json_string(part.name())) : "";
   for_each_json_row({&part, 1}, part.name(), [&](const std::string& row) {
@@ -281,6 +310,7 @@ std::string TableStream::add(const ResultTable& part) {
 std::string TableStream::finish(const ResultTable& part, const TableHeader& header,
                                 std::span<const ResultTable> others) {
   const std::string last = add(part);
+  if (parquet_) return last + parquet_->finish();
   return format_ == TableFormat::csv ? last : last + "\n  ]," + json_of(header, others).substr(1);
 }
 

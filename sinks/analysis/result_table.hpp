@@ -2,6 +2,7 @@
 #pragma once
 
 #include <concepts>
+#include <memory>
 #include <span>
 #include <variant>
 
@@ -103,11 +104,16 @@ class ResultTable {
 [[nodiscard]] std::string format_tables(const TableHeader& header, std::span<const ResultTable> tables,
                                         TableFormat format);
 
-// The same in CSV or JSON, for an answer whose first table is too long to hold. Each call returns the next
-// text.
+class ParquetRows;
+
+// The same in any format but text, for an answer whose first table is too long to hold. Each call returns the
+// next bytes.
 class TableStream {
  public:
-  explicit TableStream(TableFormat format) : format_(format) {}
+  explicit TableStream(TableFormat format);
+  TableStream(const TableStream&) = delete;
+  TableStream& operator=(const TableStream&) = delete;
+  ~TableStream();
 
   [[nodiscard]] std::string add(const ResultTable& part);
   [[nodiscard]] std::string finish(const ResultTable& part, const TableHeader& header,
@@ -118,6 +124,7 @@ class TableStream {
   TableFormat format_;
   bool started_ = false;
   std::uint64_t rows_ = 0;
+  std::unique_ptr<ParquetRows> parquet_;
 };
 
 // A cell as text has it, made printable.

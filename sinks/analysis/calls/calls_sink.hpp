@@ -18,6 +18,7 @@ struct CallsOptions {
   bool tree = false;
   TableFormat format = TableFormat::text;
   std::uint32_t limit = 0;
+  std::string path = "-";
   std::size_t memory = 0;  // For rows that wait for an earlier call to end.
 };
 
