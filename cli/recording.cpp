@@ -157,6 +157,11 @@ void RecordingOptions::settle_request(Options& options) {
   if (request.pids.empty() && request.command.empty() && !request.all_cpus && request.cgroup.empty())
     std::swap(request.pids, options.filter.pids);
   request.goes_on_for_days = std::ranges::count(options.outputs, "ring", &OutputSpec::format) != 0;
+  for (const TriggerRule& rule : options.pipeline.triggers.rules) {
+    if (rule.cause == Trigger::Cause::signal || options.outputs.empty()) continue;
+    request.flow_trigger = rule.function.empty() ? "fault" : rule.function;
+    request.times_calls = request.times_calls || rule.cause == Trigger::Cause::slow_call;
+  }
   request.time_resolution = options.pipeline.resolution;
   request.trust_timestamps = options.itrace && options.itrace->trust_timestamps;
   request.ignore_timestamps = options.itrace && options.itrace->ignore_timestamps;
@@ -190,7 +195,11 @@ ExitStatus RecordingOptions::run(Options& options, SessionPlan plan) {
   }
 
   const bool has_screen = plan.use_of_stdout == SessionPlan::Stdout::screen;
-  settle_pipeline(options.pipeline, request_, machine, recorder, has_screen || !options.listen.empty());
+  // SPE can take minutes to fill its ring, and a signal's window should not wait for that.
+  const bool awaits_signal =
+      options.pipeline.triggers.has(Trigger::Cause::signal) && recorder.plan().trace == Trace::spe;
+  settle_pipeline(options.pipeline, request_, machine, recorder,
+                  has_screen || !options.listen.empty() || awaits_signal);
   const auto own_processes = std::make_shared<std::vector<Pid>>();
   if (request_.cpu_wide() && !host.is_remote()) options.filter.left_out = own_processes;
   std::optional<DeviceFiles> files;

@@ -33,6 +33,8 @@ Trace trace_of(const Words& events) {
 std::string objection_to(Trace trace, const RecordRequest& request) {
   const bool has_ring = trace == Trace::etm || trace == Trace::spe;
   if (trace != Trace::etm && !request.address_filters.empty()) return "--filter needs ETM";
+  if (trace != Trace::etm && !request.flow_trigger.empty())
+    return fmt::format("--trigger {} needs ETM", request.flow_trigger);
   if (!has_ring && request.snapshot)
     return "--snapshot needs ETM or SPE (with samples, -o ring:FOLDER and --max-age keep only the end)";
   if (trace == Trace::etm && (request.period || request.frequency))
@@ -165,6 +167,11 @@ class Planner {
     if (!event.starts_with(kStart) || mentions(event, "timestamp")) return event;
     const bool usable =
         (etm.counts_system_timer || request_->trust_timestamps) && !request_->ignore_timestamps;
+    if (!usable && request_->times_calls) {
+      throw Error(ExitStatus::system_failed,
+                  "a --trigger with a time limit needs timestamps, and nothing says that this machine's ETM "
+                  "counts the system timer. If it does, add --itrace=T; or else trigger on every call");
+    }
     if (usable && !etm.timestamp_levels) return event;
     // Level N is one timestamp in 2^(N-1) cycles.
     constexpr std::uint64_t kSparsestLevel = 14;

@@ -34,6 +34,8 @@ struct RecordRequest {
 
   // What follows from the outputs.
   bool goes_on_for_days = false;
+  std::string flow_trigger;  // A --trigger that only ETM can fire, if there is one.
+  bool times_calls = false;
   Time time_resolution{};
   bool trust_timestamps = false;
   bool ignore_timestamps = false;
