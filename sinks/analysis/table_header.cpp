@@ -133,6 +133,8 @@ void HeaderTracker::consume(const Batch& batch, const Span& span) {
     for (const SpeSample& record : span.of(batch.spe)) note_time(record.time);
   } else if (span.kind == ItemKind::sample) {
     for (const Sample& sample : span.of(batch.samples)) note_time(sample.time);
+  } else if (span.kind == ItemKind::task) {
+    for (const TaskEvent& task : span.of(batch.tasks)) saw_windows_ = saw_windows_ || task.trigger || task.stack;
   }
   header_.samples += batch.samples_in(span);
 }
@@ -142,6 +144,7 @@ void HeaderTracker::add(const HeaderTracker& shard) {
   header_.counters += shard.header_.counters;
   first_ = std::min(first_, shard.first_);
   last_ = std::max(last_, shard.last_);
+  saw_windows_ = saw_windows_ || shard.saw_windows_;
 }
 
 TimeCovered HeaderTracker::time_so_far() const {
@@ -167,6 +170,8 @@ TableHeader HeaderTracker::header(const Counters& counters) const {
   header.time = time_so_far();
   header.counters = counters;
   header.counters.gaps = header_.counters.gaps;
+  if (saw_windows_)
+    header.notes.emplace_back("Kept", "only the trace around triggers, which `tracepipe info` lists");
   return header;
 }
 

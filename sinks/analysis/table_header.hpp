@@ -61,6 +61,7 @@ class HeaderTracker {
   Time last_ = kNoTime;
   std::optional<ClockAnchor> first_anchor_;
   std::optional<ClockAnchor> last_anchor_;
+  bool saw_windows_ = false;
 };
 
 // "1 call", "1,234 calls"
