@@ -99,6 +99,7 @@ void JobRunner::digest(Batch& batch, std::size_t kept_alive) {
   if (!may_change) feed_shards(batch);
   if (!may_change && !plan_->needs_batches) return;
   if (plan_->needs_single_times || job_->frame) cut_at_marks(batch);
+  if (plan_->needs_order) cut_at_slots(batch);
   const std::size_t memory = batch.memory() + kept_alive;
   auto moved = std::make_unique<Batch>(std::move(batch));
   moved->counted = !may_change;

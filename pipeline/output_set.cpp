@@ -57,7 +57,7 @@ void OutputSet::plan(Output& output, bool in_stripes) {
   if (!output.sharded && sink.takes_items()) {
     plan_.needs_batches = true;
     plan_.needs_order = plan_.needs_order || output.ordered;
-    plan_.needs_single_times = plan_.needs_single_times || output.ordered || !sink.takes_marks();
+    plan_.needs_single_times = plan_.needs_single_times || !sink.takes_marks();
   }
   if (!output.sharded) return;
   plan_.parts.push_back({static_cast<std::size_t>(&output - outputs_.data()), std::move(make)});

@@ -188,8 +188,9 @@ class ParquetRows {
       if (type == ParquetType::text) encoder_->set_text(column, printable(value));
     } else if constexpr (std::is_arithmetic_v<Value>) {
       if (type == ParquetType::text) return encoder_->set_text(column, std::to_string(value));
-      encoder_->set(column, type == ParquetType::real ? std::bit_cast<std::uint64_t>(static_cast<double>(value))
-                                                      : static_cast<std::uint64_t>(value));
+      encoder_->set(column, type == ParquetType::real
+                                ? std::bit_cast<std::uint64_t>(static_cast<double>(value))
+                                : static_cast<std::uint64_t>(value));
     }
   }
 

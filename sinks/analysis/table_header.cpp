@@ -134,7 +134,8 @@ void HeaderTracker::consume(const Batch& batch, const Span& span) {
   } else if (span.kind == ItemKind::sample) {
     for (const Sample& sample : span.of(batch.samples)) note_time(sample.time);
   } else if (span.kind == ItemKind::task) {
-    for (const TaskEvent& task : span.of(batch.tasks)) saw_windows_ = saw_windows_ || task.trigger || task.stack;
+    for (const TaskEvent& task : span.of(batch.tasks))
+      saw_windows_ = saw_windows_ || task.trigger || task.stack;
   }
   header_.samples += batch.samples_in(span);
 }

@@ -47,6 +47,7 @@ class CallStack {
   Address expected_ = 0;      // Where the thread goes on; 0 if it left the traced code.
   std::uint64_t losses_ = 0;  // How many gaps there had been when it last ran.
   std::uint64_t last_run_ = 0;
+  Time ran_until_ = kNoTime;
   Cpu cpu_ = kNoCpu;
   std::array<std::uint64_t, 2> key_{};
   std::optional<std::size_t> restored_;  // So many slots hold a stored stack, for the next run to take up.

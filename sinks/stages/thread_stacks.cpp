@@ -39,6 +39,8 @@ ThreadStacks::ThreadKey ThreadStacks::key_of(const Origin& origin, bool late) {
 
 ThreadStacks::Entered ThreadStacks::enter(const Batch& batch, const Run& run, bool late) {
   CallStack& stack = stack_for(batch[run.origin], late);
+  now_ = std::max(now_, run.time);
+  stack.ran_until_ = batch.end_time_of(run);
   const Location start = run.steps == 0 ? run.next : batch.start_of(batch.steps[run.first_step]);
   std::size_t depth = stack.depth_;
   Move move = Move::straight;
@@ -75,14 +77,18 @@ void ThreadStacks::leave(CallStack& stack, const Batch& batch, const Run& run) {
 
 void ThreadStacks::note(const Batch& batch, const Span& span) {
   if (span.kind == ItemKind::gap) {
-    for (const Gap& gap : span.of(batch.gaps)) note_gap(batch[gap.origin], gap.cause);
+    for (const Gap& gap : span.of(batch.gaps)) note_gap(batch[gap.origin], gap);
   } else if (span.kind == ItemKind::task) {
     for (const TaskEvent& task : span.of(batch.tasks)) note_task(batch, task, span.late);
   }
 }
 
-void ThreadStacks::note_gap(const Origin& origin, GapCause cause) {
-  if (!concerns_one_thread(cause)) ++losses_;
+void ThreadStacks::note_gap(const Origin& origin, const Gap& gap) {
+  const GapCause cause = gap.cause;
+  if (!concerns_one_thread(cause)) {
+    ++losses_;
+    last_loss_ = std::max({last_loss_, now_, gap.time});
+  }
   if (origin.cpu == kNoCpu && (origin.tid == kNoTid || !concerns_one_thread(cause))) {
     for (const auto& [cpu, stack] : running_) drop(*stack);
     running_.clear();
@@ -137,7 +143,7 @@ CallStack& ThreadStacks::stack_for(const Origin& origin, bool late) {
     running_[origin.cpu] = stack;
   } else if (stack != running || stack->cpu_ != origin.cpu) {
     // Only a thread that has kept its CPU to itself cannot have run in another CPU's gap.
-    if (stack->losses_ != losses_) drop(*stack);
+    if (stack->losses_ != losses_ && last_loss_ >= stack->ran_until_) drop(*stack);
     running_[origin.cpu] = stack;
   }
   stack->cpu_ = origin.cpu;

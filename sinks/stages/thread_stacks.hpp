@@ -126,7 +126,7 @@ class ThreadStacks {
   void pop_to(CallStack& stack, std::size_t depth);
   void make_room(CallStack& stack);
   void push_again(CallStack& stack, std::size_t first, std::size_t count);
-  void note_gap(const Origin& origin, GapCause cause);
+  void note_gap(const Origin& origin, const Gap& gap);
   void note_task(const Batch& batch, const TaskEvent& task, bool late);
   void return_elsewhere(CallStack& stack, CodePlace to);
   bool is_plain_jump(CodePlace from, CodePlace to);
@@ -142,6 +142,8 @@ class ThreadStacks {
   std::array<PlainJump, kRemembered> plain_jumps_;
   std::uint64_t serials_ = 0;
   std::uint64_t losses_ = 0;
+  Time now_ = kNoTime;  // The newest start of a run.
+  Time last_loss_ = kNoTime;
 };
 
 }  // namespace tracepipe

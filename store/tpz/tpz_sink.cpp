@@ -65,7 +65,6 @@ class TpzSink final : public Sink {
     };
   }
   [[nodiscard]] bool shards_need_stripes() const override { return true; }
-  [[nodiscard]] bool takes_marks() const override { return true; }
 
   void anchor(const ClockAnchor& anchor) override {
     appender_.note(anchor);

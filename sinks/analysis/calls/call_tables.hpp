@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <tuple>
 
 #include "sinks/analysis/calls/call_costs.hpp"
 #include "sinks/analysis/calls/call_detail.hpp"
@@ -20,7 +21,7 @@ struct CallRecord {
   CallEnd end = CallEnd::returned;
 
   [[nodiscard]] bool began_before(const CallRecord& other) const {
-    return std::pair(time, number) < std::pair(other.time, other.number);
+    return std::tie(time, tid, number) < std::tie(other.time, other.tid, other.number);
   }
 };
 

@@ -28,8 +28,10 @@ class CallsSink final : public Sink, private CallWatcher {
     if (!options_.symbol.empty()) search_.emplace(options_.symbol);
   }
 
+  [[nodiscard]] bool takes_marks() const override { return true; }
+
   void begin(const Recording& recording) override {
-    if (!out_) out_.emplace("-");
+    if (!out_) out_.emplace(options_.path);
     end_recording();
     ++recording_;
     header_.begin(recording);
@@ -71,8 +73,7 @@ class CallsSink final : public Sink, private CallWatcher {
       if (!absence.exists) throw Error(ExitStatus::bad_usage, absence.text);
       warnings_.insert(absence.text);
     }
-    if (measure() != CallMeasure::time && options_.format == TableFormat::csv)
-      warnings_.insert(untimed_note());
+    if (measure() != CallMeasure::time && has_one_table()) warnings_.insert(untimed_note());
     if (saw_late_)
       warnings_.insert(
           "some trace came late, and the calls that it cuts count as having a gap; store it first, or raise "
@@ -87,6 +88,10 @@ class CallsSink final : public Sink, private CallWatcher {
  private:
   [[nodiscard]] CallMeasure measure() const { return best_measure(tracker_); }
   [[nodiscard]] CallTables tables() const { return {functions_, measure(), tracker_.has_cycles()}; }
+
+  [[nodiscard]] bool has_one_table() const {
+    return options_.format == TableFormat::csv || options_.format == TableFormat::parquet;
+  }
 
   [[nodiscard]] std::string untimed_note() const {
     return std::string("the trace has no timestamps, so calls go by ") +
@@ -141,7 +146,7 @@ class CallsSink final : public Sink, private CallWatcher {
     if (raw(call.function) >= costs_.size()) costs_.resize(std::size_t{raw(call.function)} + 1);
     costs_[raw(call.function)].add(cost, how, measure());
     if (lists_all_) waiting_.push_back(record_of(thread, call, cost, how));
-    if (options_.slowest != 0 && is_complete(how) && is_among_slowest(cost))
+    if (options_.slowest != 0 && is_complete(how) && is_among_slowest(call, cost))
       keep_slow(thread, record_of(thread, call, cost, how), detail);
     if (detail == nullptr) return;
     if (timeline_ && options_.slowest == 0 && !detail->is_inside())
@@ -162,16 +167,19 @@ class CallsSink final : public Sink, private CallWatcher {
   // Of two that are as slow, the earlier comes first.
   [[nodiscard]] auto slower() const {
     return [by = measure()](const SlowCall& one, const SlowCall& other) {
-      return std::pair(measured(one.record.cost, by), other.record.number) >
-             std::pair(measured(other.record.cost, by), one.record.number);
+      const std::uint64_t first = measured(one.record.cost, by);
+      const std::uint64_t second = measured(other.record.cost, by);
+      return first != second ? first > second : one.record.began_before(other.record);
     };
   }
 
   // The quickest of slowest_ is at its front.
-  bool is_among_slowest(const Cost& cost) {
+  bool is_among_slowest(const OpenCall& call, const Cost& cost) {
     if (std::exchange(heap_measure_, measure()) != measure()) std::ranges::make_heap(slowest_, slower());
-    return slowest_.size() < options_.slowest ||
-           measured(cost, measure()) > measured(slowest_.front().record.cost, measure());
+    if (slowest_.size() < options_.slowest) return true;
+    const CallRecord& quickest = slowest_.front().record;
+    return std::pair(measured(cost, measure()), quickest.time) >
+           std::pair(measured(quickest.cost, measure()), call.start.time);
   }
 
   void keep_slow(const CallThread& thread, const CallRecord& record, const DetailRecorder* detail) {
@@ -246,7 +254,7 @@ class CallsSink final : public Sink, private CallWatcher {
     if (search_) all.push_back(make.histogram(costs_));
     if (lists_all_) return out_->write(stream_.finish(make.calls({}), header, all));
 
-    const bool for_csv = options_.format == TableFormat::csv;
+    const bool for_csv = has_one_table();
     if (options_.format == TableFormat::text) std::ranges::sort(slowest_, {}, &SlowCall::rank);
     if (options_.slowest != 0) {
       if (for_csv) all.clear();

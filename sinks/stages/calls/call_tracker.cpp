@@ -73,8 +73,8 @@ const CallThread& CallTracker::enter(const Batch& batch, const Run& run, bool la
     thread.origin_index = run.origin;
   }
   if (move == ThreadStacks::Move::afresh) dropped(stack);
-  thread.clock.start_run(run, cpu.clock.start_of(run, stayed && move == ThreadStacks::Move::straight),
-                         !stayed);
+  thread.clock.start_run(
+      batch, run, cpu.clock.start_of(batch, run, stayed && move == ThreadStacks::Move::straight), !stayed);
   has_timestamps_ = has_timestamps_ || cpu.clock.ticks();
   has_cycles_ = has_cycles_ || run.cycles != 0;
 

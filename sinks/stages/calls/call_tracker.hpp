@@ -49,7 +49,7 @@ class CallWatcher {
   virtual void forgotten(const CallThread& /*thread*/) {}
 };
 
-// It wants items in time order.
+// It wants items in time order, and takes marks.
 class CallTracker : private CallStacks::Listener {
  public:
   // A thread with more calls open than this loses them, as at a gap.

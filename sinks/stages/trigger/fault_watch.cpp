@@ -42,7 +42,7 @@ FaultWatch::Fault* FaultWatch::follow(const Batch& batch, const Run& run) {
   }
   return &faults.emplace_back(Fault{
       .origin = origin,
-      .time = run.time,
+      .time = batch.end_time_of(run),
       .address = run.next.address,
       .mapping = run.next.mapping == kNoMapping ? nullptr : batch.mappings[raw(run.next.mapping)],
       .may_be_emulated = run.exception_number != kInstructionFault && run.exception_number != kDataFault});

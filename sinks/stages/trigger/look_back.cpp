@@ -2,6 +2,8 @@
 
 #include <zstd.h>
 
+#include <algorithm>
+#include <bit>
 #include <cstring>
 
 namespace tracepipe {
@@ -17,6 +19,16 @@ struct Head {
   Cpu lane;
   ItemKind kind;
   bool late;
+};
+
+// Stands before a step or a mark that is held whole, as four bytes cannot tell it.
+constexpr std::uint32_t kWhole = ~std::uint32_t{0};
+
+// What a mark adds to the one before it.
+struct ShortMark {
+  std::uint16_t time;
+  std::uint8_t steps;  // Never 255, which leaves kWhole free.
+  std::uint8_t cycles;
 };
 
 // Reads back what LookBack::put wrote.
@@ -39,6 +51,25 @@ class Unpacker {
     list.resize(first + count);
     if (count != 0) copy_to(&list[first], count * sizeof(Value));
     return static_cast<std::uint32_t>(first);
+  }
+
+  void append_flow(Batch& batch, Run& run) {
+    const std::uint32_t first_step =
+        std::exchange(run.first_step, static_cast<std::uint32_t>(batch.steps.size()));
+    MappingIndex mapping = kNoMapping;
+    for (std::uint32_t count = 0; count != run.steps; ++count) {
+      const auto word = one<std::uint32_t>();
+      mapping = batch.steps.emplace_back(word == kWhole ? one<Step>() : Step{PathId{word}, mapping}).mapping;
+    }
+    run.first_mark = static_cast<std::uint32_t>(batch.marks.size());
+    Mark mark{.time = run.time, .step = first_step};
+    for (std::uint32_t count = 0; count != run.marks; ++count) {
+      const auto word = one<std::uint32_t>();
+      const auto more = std::bit_cast<ShortMark>(word);
+      mark = word == kWhole ? one<Mark>()
+                            : Mark{mark.time + Time{more.time}, more.cycles, mark.step + more.steps};
+      batch.marks.push_back({mark.time, mark.cycles, mark.step - first_step + run.first_step});
+    }
   }
 
  private:
@@ -98,14 +129,18 @@ LookBack::LookBack(std::size_t budget)
 
 LookBack::~LookBack() = default;
 
+std::uint8_t* LookBack::room_for(std::size_t bytes) {
+  if (used_ + bytes >= buffer_.size()) [[unlikely]] {
+    buffer_.resize(used_ + bytes + chunk_bytes_);
+  }
+  return &buffer_[used_];
+}
+
 template <class Value>
 void LookBack::put(std::span<const Value> values) {
   static_assert(std::is_trivially_copyable_v<Value>);
   if (values.empty()) return;
-  if (used_ + values.size_bytes() > buffer_.size()) [[unlikely]] {
-    buffer_.resize(used_ + values.size_bytes() + chunk_bytes_);
-  }
-  std::memcpy(&buffer_[used_], values.data(), values.size_bytes());
+  std::memcpy(room_for(values.size_bytes()), values.data(), values.size_bytes());
   used_ += values.size_bytes();
 }
 
@@ -155,7 +190,44 @@ void LookBack::add(const Batch& batch, const Span& span, const Run& run, const C
   use(batch);
   start_item(source_, span, run.time);
   put_one(run);
-  put(batch.steps_of(run));
+  if (run.steps != 0) put_flow(batch, run);
+  if (const Time end = batch.end_time_of(run); end > run.time) {
+    open_->times.to = std::max(open_->times.to, end);
+    if (!span.late) slot_ = slot_of(run.time);
+  }
+}
+
+void LookBack::put_flow(const Batch& batch, const Run& run) {
+  std::uint8_t* const start =
+      room_for((run.steps * (sizeof(kWhole) + sizeof(Step))) + (run.marks * (sizeof(kWhole) + sizeof(Mark))));
+  std::uint8_t* next = start;
+  const auto write = [&next](const auto& value) {
+    std::memcpy(next, &value, sizeof(value));
+    next += sizeof(value);
+  };
+  MappingIndex mapping = kNoMapping;
+  for (const Step step : batch.steps_of(run)) {
+    if (std::exchange(mapping, step.mapping) == step.mapping) [[likely]] {
+      write(step.path);
+      continue;
+    }
+    write(kWhole);
+    write(step);
+  }
+  Time time = run.time;
+  std::uint32_t step = run.first_step;
+  for (const Mark& mark : batch.marks_of(run)) {
+    const std::uint64_t later = (mark.time - std::exchange(time, mark.time)).count();
+    const std::uint32_t steps = mark.step - std::exchange(step, mark.step);
+    if (later <= UINT16_MAX && steps < UINT8_MAX && mark.cycles <= UINT8_MAX) [[likely]] {
+      write(ShortMark{static_cast<std::uint16_t>(later), static_cast<std::uint8_t>(steps),
+                      static_cast<std::uint8_t>(mark.cycles)});
+      continue;
+    }
+    write(kWhole);
+    write(mark);
+  }
+  used_ += static_cast<std::size_t>(next - start);
 }
 
 void LookBack::add(const Batch& batch, const Span& span) {
@@ -200,6 +272,7 @@ void LookBack::end_chunk() {
   sources_.clear();
   stacks_.clear();
   batch_ = stack_ = 0;
+  slot_.reset();
 }
 
 bool LookBack::is_over_budget() const {
@@ -220,6 +293,8 @@ std::span<const LookBack::Item> LookBack::oldest_items() {
       ZSTD_decompress(bytes.data(), bytes.size(), chunk.bytes.data(), chunk.bytes.size()) != bytes.size())
     throw std::bad_alloc();
   unpack(chunk, bytes.empty() ? chunk.bytes : bytes);
+  if (std::ranges::any_of(unpacked_, [](const Batch& batch) { return !batch.marks.empty(); }))
+    merge_by_time();
   return items_;
 }
 
@@ -245,7 +320,7 @@ void LookBack::unpack(const Chunk& chunk, Bytes bytes) {
       index = next_snapshot++;
     } else if (head.kind == ItemKind::run) {
       index = in.append_to(batch.runs);
-      batch.runs.back().first_step = in.append_to(batch.steps, batch.runs.back().steps);
+      in.append_flow(batch, batch.runs.back());
     } else if (head.kind == ItemKind::sample) {
       index = in.append_to(batch.samples);
       Sample& sample = batch.samples.back();
@@ -263,6 +338,44 @@ void LookBack::unpack(const Chunk& chunk, Bytes bytes) {
     batch.add_span(span);
     items_.push_back({&batch, span, time, snapshot});
   }
+}
+
+// Makes an item of each piece of a run, and gives it the place that the reorder window would have.
+void LookBack::merge_by_time() {
+  struct Placed {
+    Time place;
+    Item item;
+  };
+  std::vector<Placed> placed;
+  IdMap<Cpu, Time> lanes;  // The place of each one's last item.
+  Time reached = kNoTime;
+  for (Item item : items_) {
+    const bool is_run = item.span.kind == ItemKind::run;
+    if (is_run && !item.span.late) reached = std::max(reached, item.time);
+    Time& lane = lanes[item.span.lane];
+    const auto place = [&] {
+      const Time at = std::max({lane, reached, item.span.late ? kNoTime : item.time});
+      if (is_run || item.snapshot) lane = at;
+      placed.push_back({at, item});
+    };
+    if (!is_run) {
+      place();
+      continue;
+    }
+    const Run& run = item.batch->runs[item.span.begin];
+    item.span.begin += run.first_mark;
+    item.span.end += run.first_mark;
+    place();
+    for (const Mark& mark : item.batch->marks_of(run)) {
+      item.span.begin = item.span.end++;
+      if (mark.time != kNoTime) item.time = mark.time;
+      place();
+    }
+  }
+  for (Batch& batch : unpacked_) cut_at_marks(batch);
+  std::ranges::stable_sort(placed, {}, &Placed::place);
+  items_.clear();
+  for (const Placed& each : placed) items_.push_back(each.item);
 }
 
 void LookBack::drop_oldest() {

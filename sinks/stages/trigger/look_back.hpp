@@ -1,13 +1,18 @@
 // The items that wait to see whether a trigger will want them.
 //
-// They are held in chunks, as ETM flow travels: one path id for about a dozen branches. That costs a copy.
-// Once half of the budget is used, further chunks are compressed with zstd as well.
+// They are held in chunks. ETM flow takes four bytes for a path of about a dozen branches, and four for a
+// mark. Once half of the budget is used, further chunks are compressed with zstd as well.
+//
+// Runs come in with their marks, in the order of their starts. Only a chunk that is wanted pays for being
+// cut at those and merged by time. So a chunk should end between slots, where no run reaches into the next.
 #pragma once
 
 #include <deque>
 #include <functional>
+#include <optional>
 
 #include "base/hash.hpp"
+#include "decode/model/marks.hpp"
 #include "sinks/stages/call_stacks.hpp"
 #include "sinks/stages/derived_batch.hpp"
 
@@ -45,6 +50,8 @@ class LookBack {
   void add(const Batch& batch, const Span& span);
 
   [[nodiscard]] bool chunk_is_full() const { return used_ >= chunk_bytes_; }
+  // Whether it may end before an item of that time.
+  [[nodiscard]] bool chunk_may_end(Time next) const { return slot_ != slot_of(next) || used_ >= budget_ / 2; }
   // Only the items before this can be taken out.
   void end_chunk();
 
@@ -67,13 +74,16 @@ class LookBack {
 
   void use(const Batch& batch);
   void start_item(std::uint32_t source, const Span& span, Time time);
+  std::uint8_t* room_for(std::size_t bytes);
   template <class Value>
   void put(std::span<const Value> values);
   template <class Value>
   void put_one(const Value& value);
+  void put_flow(const Batch& batch, const Run& run);
   void put_task(std::uint32_t source, const Span& span, const TaskEvent& task);
   [[nodiscard]] static std::vector<std::uint8_t> pack(Bytes bytes);
   void unpack(const Chunk& chunk, Bytes bytes);
+  void merge_by_time();
 
   std::size_t budget_;
   std::size_t chunk_bytes_;
@@ -87,7 +97,8 @@ class LookBack {
   std::vector<std::uint8_t> buffer_;
   std::size_t used_ = 0;
   Time last_time_ = kNoTime;
-  IdMap<std::uint64_t, std::uint32_t> sources_;                          // By Batch::serial.
+  std::optional<std::uint64_t> slot_;            // Of its latest run whose marks move the time.
+  IdMap<std::uint64_t, std::uint32_t> sources_;  // By Batch::serial.
   IdMap<std::uint64_t, std::shared_ptr<const Source>> earlier_sources_;  // Those of the chunk before.
   std::uint64_t batch_ = 0;
   std::uint32_t source_ = 0;

@@ -2,14 +2,12 @@
 
 #include <fmt/core.h>
 
-#include <atomic>
-#include <csignal>
-
 #include "base/time_text.hpp"
 #include "base/units.hpp"
-#include "sinks/stages/calls/function_search.hpp"
 #include "sinks/stages/forwarding_sink.hpp"
 #include "sinks/stages/trigger/fault_watch.hpp"
+#include "sinks/stages/trigger/signal_watch.hpp"
+#include "sinks/stages/trigger/trigger_rules.hpp"
 #include "sinks/stages/trigger/window_gate.hpp"
 
 namespace tracepipe {
@@ -26,26 +24,6 @@ constexpr Time kLongestWait = 1s;
 // A program has mostly loaded its libraries by then, so a name that none of them has is likely wrong.
 constexpr auto kTimeToFindNames = 5s;
 
-std::atomic<std::uint64_t> signals_caught{0};
-
-std::atomic<void (*)(int)> other_handler{nullptr};
-
-void on_signal(int number) {
-  ++signals_caught;
-  if (const auto other = other_handler.load()) other(number);
-}
-
-// `record --snapshot` wants the same signal.
-void catch_trigger_signal() {
-  struct sigaction action{};
-  action.sa_handler = on_signal;
-  action.sa_flags = SA_RESTART;
-  struct sigaction before{};
-  sigaction(SIGUSR2, &action, &before);
-  if (before.sa_handler != SIG_DFL && before.sa_handler != SIG_IGN && before.sa_handler != on_signal)
-    other_handler = before.sa_handler;
-}
-
 class TriggerStage final : public ForwardingSink, private CallWatcher {
  public:
   TriggerStage(const TriggerOptions& options, const TriggerSetup& setup, std::unique_ptr<Sink> next)
@@ -53,15 +31,14 @@ class TriggerStage final : public ForwardingSink, private CallWatcher {
         options_(options),
         setup_(setup),
         watches_faults_(options.has(Cause::fault)),
-        watches_signals_(options.has(Cause::signal)),
+        rules_(options),
+        limits_(options),
         look_back_(setup.memory),
         gate_(look_back_, this->next()) {
-    for (const TriggerRule& rule : options.rules) {
-      if (!rule.function.empty()) searches_.emplace_back(rule, FunctionSearch(rule.function));
-    }
-    if (watches_signals_) catch_trigger_signal();
+    if (options.has(Cause::signal)) signals_.emplace();
   }
 
+  [[nodiscard]] bool takes_marks() const override { return true; }
   [[nodiscard]] bool needs_time_order() const override { return true; }
   [[nodiscard]] bool takes_items() const override { return true; }
   [[nodiscard]] bool shards_need_stripes() const override { return false; }
@@ -70,26 +47,27 @@ class TriggerStage final : public ForwardingSink, private CallWatcher {
 
   void begin(const Recording& recording) override {
     end_recording();
-    if (watches_signals_) catch_trigger_signal();
-    is_recording_here_ = !recording.boot_id.empty();
+    if (signals_) signals_->begin(recording);
     ForwardingSink::begin(recording);
   }
 
   void anchor(const ClockAnchor& anchor) override {
-    anchor_ = anchor;
+    if (signals_) signals_->anchor(anchor);
     ForwardingSink::anchor(anchor);
   }
 
   void consume(const Batch& batch, const Span& span) override {
     if (span.begin == span.end) return;
+    is_busy_ = true;
     if (span.kind == ItemKind::run) {
       for (const Run& run : span.of(batch.runs)) take_run(batch, span, run);
     } else {
-      note_time(batch.time_of(span.kind, span.end - 1), span);
+      saw_samples_ = saw_samples_ || span.kind == ItemKind::spe || span.kind == ItemKind::sample;
+      advance_to(batch.time_of(span.kind, span.begin), span);
       look_back_.add(batch, span);
       tracker_.consume(batch, span);
       faults_.note(batch, span);
-      if (look_back_.chunk_is_full()) settle();
+      note_time(batch.time_of(span.kind, span.end - 1), span);
     }
     check_signal();
   }
@@ -97,13 +75,12 @@ class TriggerStage final : public ForwardingSink, private CallWatcher {
   void flush(const Status& status) override {
     newest_read_ = plus(now_, status.lag);
     check_signal();
-    settle(status.silent_for > kLongestWait);
+    // While items come, the slot that is under way will soon be over.
+    settle_due_ = std::exchange(is_busy_, false) && !look_back_.chunk_may_end(now_);
+    if (!settle_due_) settle(status.silent_for > kLongestWait);
     const SteadyTime now = std::chrono::steady_clock::now();
-    if (saw_flow_ && !names_due_) names_due_ = now + kTimeToFindNames;
-    if (names_due_ && now >= *names_due_) {
-      check_names(" so far");
-      names_due_ = SteadyTime::max();
-    }
+    if ((saw_flow_ || saw_samples_) && !check_due_) check_due_ = now + kTimeToFindNames;
+    if (check_due_ && now >= *check_due_) check_rules(" so far");
     if (now < flushed_ + setup_.flush) return;
     flushed_ = now;
     ForwardingSink::flush(status);
@@ -112,12 +89,7 @@ class TriggerStage final : public ForwardingSink, private CallWatcher {
   void finish(const Status& status) override {
     check_signal();
     end_recording();
-    if (names_due_ != SteadyTime::max()) check_names("");
-    if (!searches_.empty() && !saw_flow_)
-      warnings_.emplace_back("a trigger on a function needs ETM trace, and there was none");
-    if (options_.has(Cause::slow_call) && saw_flow_ && !tracker_.has_timestamps())
-      warnings_.emplace_back(
-          "the trace has no timestamps, so no call counted as slow; record with cs_etm/timestamp/");
+    if (check_due_ != SteadyTime::max()) check_rules("");
     ForwardingSink::finish(status);
   }
 
@@ -129,29 +101,47 @@ class TriggerStage final : public ForwardingSink, private CallWatcher {
   }
 
  private:
-  // What the rules ask of one function.
-  struct Watch {
-    bool known = false;
-    bool every_call = false;
-    Time longer_than = kEndOfTime;
-  };
   struct Record {
     Origin origin;
     Trigger trigger;
   };
   using CallKey = std::pair<std::uint64_t, std::size_t>;  // A thread, and a place among its open calls.
+  struct Ending {
+    Time duration{};
+    bool complete = true;
+    Time dated{};  // The time that its last instruction has as a sample.
+  };
+  // Within a slot, each CPU's calls come in one go. So those that may fire wait for the slot's end, and
+  // --holdoff then picks the same ones as it would in strict order.
+  struct Candidate {
+    Time time{};
+    Cause cause = Cause::call;
+    Origin origin;
+    CallKey key;
+    OpenCall call;  // Its note is its number, if it was a candidate as it began.
+    std::optional<Ending> ending;
+  };
 
   void take_run(const Batch& batch, const Span& span, const Run& run) {
     saw_flow_ = true;
-    note_time(run.time, span);
+    advance_to(run.time, span);
+    if (!span.late) reached_ = batch.end_time_of(run);
     look_back_.add(batch, span, run, *tracker_.enter(batch, run, span.late).stack);
     tracker_.follow(batch, run);
     if (watches_faults_) {
       if (FaultWatch::Fault* fault = faults_.note(batch, run)) fault->lost_until = lost_until_;
     }
-    if (look_back_.chunk_is_full()) [[unlikely]] {
+  }
+
+  // Comes before an item of that time.
+  void advance_to(Time time, const Span& span) {
+    if (!candidates_.empty() && (slot_of(time) != slot_of(now_) || candidates_.size() >= kMostCandidates))
+      choose();
+    if ((settle_due_ || look_back_.chunk_is_full()) &&
+        look_back_.chunk_may_end(span.late ? now_ : std::max(time, now_))) [[unlikely]] {
       settle();
     }
+    note_time(time, span);
   }
 
   // Only samples are in strict order. Taking theirs as it comes keeps one damaged time from lasting.
@@ -161,47 +151,47 @@ class TriggerStage final : public ForwardingSink, private CallWatcher {
     first_time_ = std::min(first_time_, time);
   }
 
-  bool wants(const BinaryPtr& binary, std::string_view name) {
-    bool wanted = false;
-    for (auto& [rule, search] : searches_) wanted = search.offer(binary, name) || wanted;
-    return wanted;
-  }
-
-  const Watch& watch_of(CalleeId function) {
-    if (raw(function) >= watches_.size()) watches_.resize(std::size_t{raw(function)} + 1);
-    Watch& watch = watches_[raw(function)];
-    if (std::exchange(watch.known, true)) return watch;
-    for (const auto& [rule, search] : searches_) {
-      if (!search.matches(functions_[function].name)) continue;
-      if (rule.cause == Cause::call) watch.every_call = true;
-      if (rule.cause == Cause::slow_call) watch.longer_than = std::min(watch.longer_than, rule.longer_than);
-    }
-    return watch;
-  }
-
   void began(const CallThread& thread, OpenCall& call) override {
-    const Watch& watch = watch_of(call.function);
+    const FunctionRules::Watch& watch = rules_.of(call.function);
     if (watch.longer_than != kEndOfTime && std::exchange(last_timed_, &thread) != &thread)
       timed_.try_emplace(thread.serial, &thread);
-    if (watch.every_call && admit(Cause::call, call.start.time)) fire_early(Cause::call, thread, call);
+    if (!watch.every_call || !may_fire(Cause::call, call.start.time)) return;
+    call.note = earlier_candidates_ + candidates_.size() + 1;
+    candidates_.push_back(
+        {call.start.time, Cause::call, thread.origin, {thread.serial, thread.open.size() - 1}, call});
   }
 
   void ended(const CallThread& thread, const OpenCall& call, const Moment& end, CallEnd how) override {
-    const Time duration = end.time - call.start.time;
-    Trigger trigger;
-    if (auto early = unended_.extract({thread.serial, thread.open.size() - 1})) {
-      trigger = std::move(early.mapped());
-      unended_from_.erase(unended_from_.find(trigger.from));
-    } else if (is_slow(call, duration) && admit(Cause::slow_call, end.time)) {
-      trigger = fired(Cause::slow_call, functions_[call.function].name, call.start.time, lost_until_);
-    } else {
-      return;
+    const CallKey key{thread.serial, thread.open.size() - 1};
+    const Ending ending{
+        end.time - call.start.time, is_complete(how),
+        is_complete(how) ? thread.clock.piece_time() : std::max(thread.clock.end().time, now_)};
+    if (auto early = unended_.extract(key)) {
+      unended_from_.erase(unended_from_.find(early.mapped().from));
+      return close(thread.origin, std::move(early.mapped()), ending);
     }
-    trigger.duration = duration;
-    trigger.complete = is_complete(how);
-    // The run in which it ends has the time of its last instruction.
-    close(thread.origin, std::move(trigger),
-          std::max(thread.clock.end().time, is_complete(how) ? kNoTime : now_));
+    if (call.note > earlier_candidates_) candidates_[call.note - earlier_candidates_ - 1].ending = ending;
+    if (ending.duration > rules_.of(call.function).longer_than && may_fire(Cause::slow_call, end.time))
+      candidates_.push_back({end.time, Cause::slow_call, thread.origin, key, call, ending});
+  }
+
+  void choose() {
+    earlier_candidates_ += candidates_.size();
+    std::ranges::stable_sort(candidates_, {},
+                             [](const Candidate& each) { return std::pair(each.time, each.origin.cpu); });
+    std::set<std::uint64_t> chosen;
+    for (const Candidate& each : candidates_) {
+      if (each.cause == Cause::slow_call && (chosen.contains(each.call.note) || !tracker_.has_timestamps()))
+        continue;
+      if (!admit(each.cause, each.time)) continue;
+      if (each.cause == Cause::call) chosen.insert(each.call.note);
+      if (each.ending) {
+        close(each.origin, fired(each.cause, each.call), *each.ending);
+      } else {
+        fire_early(each.cause, each.key, each.call);
+      }
+    }
+    candidates_.clear();
   }
 
   void forgotten(const CallThread& thread) override {
@@ -209,41 +199,30 @@ class TriggerStage final : public ForwardingSink, private CallWatcher {
     last_timed_ = nullptr;
   }
 
-  bool is_slow(const OpenCall& call, Time duration) {
-    return duration > watch_of(call.function).longer_than && tracker_.has_timestamps();
-  }
-
   void take_fault(const FaultWatch::Fault& fault) {
     if (!admit(Cause::fault, fault.time)) return;
     const std::string function =
         fault.mapping ? function_name_at(*fault.mapping->binary, fault.mapping->offset_of(fault.address))
                       : fmt::format("{:#x}", fault.address);
-    close(fault.origin, fired(Cause::fault, function, fault.time, fault.lost_until), fault.time);
+    close(fault.origin, fired(Cause::fault, function, fault.time, fault.lost_until), {});
   }
 
-  // The trace of this moment is still on its way: in perf's ring, in the pipe or in the reorder window.
   void check_signal() {
-    if (!watches_signals_ || signals_caught.load(std::memory_order_relaxed) == signals_seen_) return;
-    signals_seen_ = signals_caught;
-    Time time = std::max(now_, newest_read_);
-    if (is_recording_here_ && anchor_ && std::chrono::system_clock::now() >= anchor_->wall)
-      time = anchor_->time + Time(std::chrono::system_clock::now() - anchor_->wall);
-    if (admit(Cause::signal, time)) close({}, fired(Cause::signal, "", time, lost_until_), time);
+    const std::optional<Time> time =
+        signals_ ? signals_->take(std::max({now_, reached_, newest_read_})) : std::nullopt;
+    if (time && admit(Cause::signal, *time)) close({}, fired(Cause::signal, "", *time, lost_until_), {});
   }
 
-  [[nodiscard]] bool is_used_up() const { return options_.most && admitted_ >= *options_.most; }
-  [[nodiscard]] bool is_held_off(Time time) const {
-    return last_fired_ && std::max(time, *last_fired_) - std::min(time, *last_fired_) < options_.holdoff;
+  bool may_fire(Cause cause, Time time) {
+    const bool allowed = limits_.allow(cause, time);
+    if (!allowed) ++counts_.skipped;
+    return allowed;
   }
 
   bool admit(Cause cause, Time time) {
-    if (is_used_up() || (cause != Cause::fault && is_held_off(time))) {
-      ++counts_.skipped;
-      return false;
-    }
-    if (cause != Cause::fault) last_fired_ = time;
-    ++admitted_;
-    return true;
+    const bool allowed = may_fire(cause, time);
+    if (allowed) limits_.note(cause, time);
+    return allowed;
   }
 
   Trigger fired(Cause cause, std::string function, Time start, Time lost_until) {
@@ -256,8 +235,7 @@ class TriggerStage final : public ForwardingSink, private CallWatcher {
       trigger.from = lost_until + Time{1};
       warnings_.push_back(
           fmt::format("the look-back was too short for the trigger at {}: its first {} of trace were gone; "
-                      "raise --memory, or "
-                      "lower --before",
+                      "raise --memory, or lower --before",
                       format_seconds(start), format_duration(trigger.missing)));
       if (warnings_.size() > kMostWarnings) warnings_.pop_back();
     }
@@ -265,16 +243,20 @@ class TriggerStage final : public ForwardingSink, private CallWatcher {
     return trigger;
   }
 
-  // All trace is passed on until the call ends.
-  void fire_early(Cause cause, const CallThread& thread, const OpenCall& call) {
-    const Trigger& trigger = unended_[{thread.serial, static_cast<std::size_t>(&call - thread.open.data())}] =
-        fired(cause, functions_[call.function].name, call.start.time, lost_until_);
-    unended_from_.insert(trigger.from);
+  Trigger fired(Cause cause, const OpenCall& call) {
+    return fired(cause, rules_.functions()[call.function].name, call.start.time, lost_until_);
   }
 
-  void close(const Origin& origin, Trigger trigger, Time at_least_to) {
+  // All trace is passed on until the call ends.
+  void fire_early(Cause cause, const CallKey& key, const OpenCall& call) {
+    unended_from_.insert((unended_[key] = fired(cause, call)).from);
+  }
+
+  void close(const Origin& origin, Trigger trigger, const Ending& ending) {
+    trigger.duration = ending.duration;
+    trigger.complete = ending.complete;
     trigger.to =
-        std::max({plus(plus(trigger.start, trigger.duration), options_.after), at_least_to, trigger.from});
+        std::max({plus(plus(trigger.start, trigger.duration), options_.after), ending.dated, trigger.from});
     gate_.add_window({trigger.from, trigger.to});
     counts_.latest[raw(trigger.cause)] = {trigger.start, trigger.duration};
     records_.push_back({origin, std::move(trigger)});
@@ -288,12 +270,13 @@ class TriggerStage final : public ForwardingSink, private CallWatcher {
       const CallThread& thread = *entry->second;
       for (std::size_t index = 0; index < thread.open.size(); ++index) {
         const OpenCall& call = thread.open[index];
-        if (watch_of(call.function).longer_than == kEndOfTime || unended_.contains({thread.serial, index}))
-          continue;
+        const Time limit = rules_.of(call.function).longer_than;
+        if (limit == kEndOfTime || unended_.contains({thread.serial, index})) continue;
         const Time age = minus(thread.late ? thread.clock.end().time : now_, call.start.time);
-        if (age > patience && is_slow(call, age) && !is_used_up() && !is_held_off(now_)) {
-          admit(Cause::slow_call, now_);
-          fire_early(Cause::slow_call, thread, call);
+        if (age > std::max(patience, limit) && tracker_.has_timestamps() &&
+            limits_.allow(Cause::slow_call, now_)) {
+          limits_.note(Cause::slow_call, now_);
+          fire_early(Cause::slow_call, {thread.serial, index}, call);
           continue;
         }
         if (!thread.late) earliest = std::min(earliest, call.start.time);
@@ -302,7 +285,7 @@ class TriggerStage final : public ForwardingSink, private CallWatcher {
       entry = thread.open.empty() ? timed_.erase(entry) : std::next(entry);
     }
     gate_.set_open_from(unended_from_.empty() ? kEndOfTime : *unended_from_.begin());
-    if (is_used_up()) return {};
+    if (limits_.is_used_up()) return {};
     WindowGate::Claims claims{.horizon = minus(earliest, options_.before)};
     faults_.for_each_open(
         [&](const FaultWatch::Fault& fault) { claims.others.push_back(around(fault.time)); });
@@ -315,6 +298,8 @@ class TriggerStage final : public ForwardingSink, private CallWatcher {
 
   // Takes from the look-back all that can go.
   void settle(bool input_is_silent = false) {
+    settle_due_ = false;
+    choose();
     look_back_.end_chunk();
     faults_.pass_time(now_);
     gate_.release(claims(kLongestWait));
@@ -350,63 +335,67 @@ class TriggerStage final : public ForwardingSink, private CallWatcher {
   void end_recording() {
     faults_.finish();
     tracker_.clear();
+    choose();
     look_back_.end_chunk();
     gate_.set_open_from(kEndOfTime);
     gate_.release({});
     pass_records(kEndOfTime);
     gate_.reset();
-    now_ = newest_read_ = lost_until_ = kNoTime;
+    now_ = reached_ = newest_read_ = lost_until_ = kNoTime;
     first_time_ = kEndOfTime;
-    last_fired_.reset();
-    anchor_.reset();
+    limits_.forget_times();
   }
 
-  void check_names(std::string_view when) {
-    for (const auto& [rule, search] : searches_) {
-      if (!setup_.reports || search.has_matched() || !search.has_binaries()) continue;
-      const FunctionSearch::Absence absence = search.explain_absence();
-      if (!absence.exists)
-        warnings_.push_back(fmt::format("--trigger cannot fire{}: {}", when, absence.text));
-    }
+  // Once: a recorder that runs for days should say early that it waits in vain.
+  void check_rules(std::string_view when) {
+    check_due_ = SteadyTime::max();
+    if (!setup_.reports) return;
+    const auto warn = [&](std::string_view why) {
+      warnings_.push_back(fmt::format("--trigger cannot fire{}: {}", when, why));
+    };
+    for (const std::string& sentence : rules_.unknown_names()) warn(sentence);
+    if (!saw_flow_ && (watches_faults_ || options_.has(Cause::call) || options_.has(Cause::slow_call)))
+      warn("calls and faults show only in ETM trace, and there was none");
+    if (saw_flow_ && options_.has(Cause::slow_call) && !tracker_.has_timestamps())
+      warn("the trace has no timestamps, so no call counts as slow; record with cs_etm/timestamp/");
   }
 
   static constexpr std::size_t kMostWarnings = 16;
+  static constexpr std::size_t kMostCandidates = 1U << 14U;
 
   TriggerOptions options_;
   TriggerSetup setup_;
   bool watches_faults_;
-  bool watches_signals_;
-  std::vector<std::pair<TriggerRule, FunctionSearch>> searches_;
-  FunctionTable functions_{
-      [this](const BinaryPtr& binary, std::string_view name) { return wants(binary, name); }};
-  std::vector<Watch> watches_;  // By CalleeId.
-  CallTracker tracker_{functions_, *this};
+  std::optional<SignalWatch> signals_;
+  FunctionRules rules_;
+  TriggerLimits limits_;
+  CallTracker tracker_{rules_.functions(), *this};
   FaultWatch faults_{[this](const FaultWatch::Fault& fault) { take_fault(fault); }};
   LookBack look_back_;
   WindowGate gate_;
 
-  IdMap<std::uint64_t, const CallThread*>
-      timed_;  // The threads that may be in a call that may turn out slow.
+  // The threads that may be in a call that may turn out slow.
+  IdMap<std::uint64_t, const CallThread*> timed_;
   const CallThread* last_timed_ = nullptr;
   std::map<CallKey, Trigger> unended_;  // Calls that have fired.
   std::multiset<Time> unended_from_;
+  std::vector<Candidate> candidates_;
+  std::uint64_t earlier_candidates_ = 0;
   std::deque<Record> records_;
 
   Time now_ = kNoTime;
+  Time reached_ = kNoTime;  // By the end of the latest run.
   Time first_time_ = kEndOfTime;
   Time lost_until_ = kNoTime;  // The newest that was dropped while it could still be wanted.
-  std::optional<Time> last_fired_;
-  std::uint64_t admitted_ = 0;
+  Time newest_read_ = kNoTime;
   TriggerCounts counts_;
   std::vector<std::string> warnings_;
   bool saw_flow_ = false;
-
-  std::uint64_t signals_seen_ = signals_caught;
-  bool is_recording_here_ = false;
-  std::optional<ClockAnchor> anchor_;
-  Time newest_read_ = kNoTime;
+  bool saw_samples_ = false;
+  bool is_busy_ = false;  // Since the last flush.
+  bool settle_due_ = false;
   SteadyTime flushed_;
-  std::optional<SteadyTime> names_due_;
+  std::optional<SteadyTime> check_due_;
 };
 
 }  // namespace
