@@ -8,6 +8,7 @@
 
 #include "base/names.hpp"
 #include "cli/checks/checks.hpp"
+#include "cli/clickhouse.hpp"
 #include "cli/console.hpp"
 #include "cli/help.hpp"
 #include "cli/outputs.hpp"
@@ -238,6 +239,7 @@ std::unique_ptr<Command> parse_command_line(std::span<const char* const> argumen
   take_operands(std::move(parsed.operands), info, options);
   if (options.outputs.empty() && !info.default_output.empty())
     options.outputs.push_back(output_value(std::string(info.default_output), info.default_format));
+  check_clickhouse(options);
   if (const Option* format = list.find("--format"); format != nullptr && format->shown)
     send_table_to_parquet(options);
   for (const Given& given : parsed.given) {

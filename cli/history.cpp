@@ -2,11 +2,22 @@
 
 #include <fmt/core.h>
 
+#include "cli/clickhouse.hpp"
 #include "sinks/analysis/history/history_input.hpp"
 #include "sinks/analysis/history/history_output.hpp"
 #include "sinks/analysis/history/summariser.hpp"
 
 namespace tracepipe {
+namespace {
+
+void give_account(const std::string& source, const Summary& summary, SummaryReaders::Result& result) {
+  result.samples = summary.samples;
+  result.account = source + " gave " + counted(summary.samples, "sample");
+  for (const auto& [label, note] : summary.notes)
+    result.account += (label == "Source" ? ": " : label == "Missing" ? "; missing: " : "; ") + note;
+}
+
+}  // namespace
 
 std::unique_ptr<Sink> attach_history(tpz::RingSettings& ring, const Options& options) {
   const std::string folder = history::folder_in_ring(ring.folder);
@@ -39,7 +50,22 @@ std::string SummaryReaders::needs_samples(const Options& options) const {
   return {};
 }
 
+SummaryReaders::Result SummaryReaders::read_fleet(const std::string& input, const Options& options) const {
+  if (const std::string what = needs_samples(options); !what.empty())
+    throw Error(ExitStatus::bad_usage, what + " needs samples, and ClickHouse holds only summaries");
+  const std::unique_ptr fleet = open_fleet(input, options);
+  Result result{.has_ring = false, .recording = {.itrace = fleet->itrace()}};
+  for (SummarySink* sink : sinks_) {
+    Summary summary = fleet->sum(sink->summary_grouping(fleet->itrace()), options.filter);
+    give_account("the fleet", summary, result);
+    sink->take(std::move(summary));
+  }
+  result.warnings = fleet->warnings();
+  return result;
+}
+
 SummaryReaders::Result SummaryReaders::read(const std::string& path, const Options& options) const {
+  if (is_fleet(path)) return read_fleet(path, options);
   if (!HistoryInput::is_at(path)) return {};
   HistoryInput history(path, options.time);
   const history::Opening& opening = history.opening();
@@ -66,12 +92,7 @@ SummaryReaders::Result SummaryReaders::read(const std::string& path, const Optio
   if (!sinks_.empty()) result.summarised = history.summarised();
   for (SummarySink* sink : sinks_) {
     Summary summary = history.sum(sink->summary_grouping(opening.itrace), options.filter);
-    if (!summary.steps.empty() || !history.has_ring()) {
-      result.samples = summary.samples;
-      result.account = "history gave " + counted(summary.samples, "sample");
-      for (const auto& [label, note] : summary.notes)
-        result.account += (label == "Source" ? ": " : label == "Missing" ? "; missing: " : "; ") + note;
-    }
+    if (!summary.steps.empty() || !history.has_ring()) give_account("history", summary, result);
     sink->take(std::move(summary));
   }
   result.warnings = history.warnings();

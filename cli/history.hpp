@@ -32,12 +32,15 @@ class SummaryReaders {
   // `name` is for messages.
   void add(Sink& sink, std::string name);
 
-  // If `path` is a history or a ring with one, gives the sinks the summaries that they need. Throws an
-  // Error if they need samples, and there are none.
+  // If `path` is a history, a ring with one or a fleet, gives the sinks the summaries that they need. Throws
+  // an Error if they need samples, and there are none.
   [[nodiscard]] Result read(const std::string& path, const Options& options) const;
 
- private:
+  // What the sinks or the options ask for that summaries do not hold, such as "--pid"; else nothing.
   [[nodiscard]] std::string needs_samples(const Options& options) const;
+
+ private:
+  [[nodiscard]] Result read_fleet(const std::string& input, const Options& options) const;
 
   std::vector<SummarySink*> sinks_;
   std::string other_;  // The first sink that is none of those.

@@ -6,6 +6,7 @@
 
 #include "base/names.hpp"
 #include "base/units.hpp"
+#include "cli/clickhouse.hpp"
 #include "cli/history.hpp"
 #include "cli/option_values.hpp"
 #include "sinks/export/compiler/branch_sink.hpp"
@@ -117,6 +118,7 @@ constexpr auto kFormats = std::to_array<OutputFormat>({
     {"profgen", "", profile, kText, make_for_compiler<BranchFormat::profgen>},
     {"bolt", "", profile, kText, make_for_compiler<BranchFormat::bolt>},
     {"lcov", "", profile, kText, make_lcov},
+    {kClickHouse, "", profile, kText, make_clickhouse_output},
     {"null", "", rows, kText, make_null},
 });
 
@@ -124,6 +126,7 @@ std::string_view format_for(std::string_view path, std::string_view default_form
   const bool compressed = path.ends_with(".zst");
   if (compressed) path.remove_suffix(4);
   for (const OutputFormat& format : kFormats) {
+    if (format.name == kClickHouse) continue;  // It is no file.
     for (const std::string& suffix :
          split_list("." + std::string(format.name) + "," + std::string(format.suffixes))) {
       if (path.ends_with(suffix)) return format.name;
@@ -150,6 +153,8 @@ OutputSpec output_value(const std::string& text, std::string_view default_format
   if (text == "null") return {"null", ""};
   const std::size_t colon = text.find(':');
   const std::string prefix = text.substr(0, colon);
+  if (prefix.starts_with("http") && text.find("://") == colon && colon != std::string::npos)
+    throw url_needs_format("-o");
   const bool names_format = colon != std::string::npos && std::ranges::all_of(prefix, [](char letter) {
                               return letter >= 'a' && letter <= 'z';
                             });
@@ -159,7 +164,8 @@ OutputSpec output_value(const std::string& text, std::string_view default_format
   }
   OutputSpec output = names_format ? OutputSpec{prefix, text.substr(colon + 1)}
                                    : OutputSpec{std::string(format_for(text, default_format)), text};
-  if (output.path.empty() && output.format != "null") throw bad_value("-o", text, "a path, or - for stdout");
+  if (output.path.empty() && output.format != "null" && output.format != kClickHouse)
+    throw bad_value("-o", text, "a path, or - for stdout");
   return output;
 }
 

@@ -8,6 +8,7 @@
 
 #include "base/stop_requests.hpp"
 #include "cli/checks/checks.hpp"
+#include "cli/clickhouse.hpp"
 #include "cli/console.hpp"
 #include "cli/history.hpp"
 #include "cli/outputs.hpp"
@@ -162,7 +163,7 @@ class Session {
       summary_readers_.add(*sink, "the " + output.format + " output");
       add(std::move(sink), is_stored(output) ? OutputSet::Role::durable : OutputSet::Role::plain,
           find_format(output.format)->kind == OutputFormat::Kind::profile ? for_profiles : options.itrace,
-          &output);
+          output.format == kClickHouse ? nullptr : &output);
       if (history) add(std::move(history), OutputSet::Role::durable, for_profiles);
     }
     if (!options.listen.empty() && !plan_.open_input && options.inputs != std::vector<std::string>{"-"})
@@ -191,7 +192,7 @@ class Session {
                           .follow = options.follow,
                           .decodes_kept = plan_.decodes_kept,
                           .code = options.code};
-    if (is_folder(path)) {
+    if (is_folder(path) || is_fleet(path)) {
       request.follow = request.follow || plan_.follows_rings;
       return read_ring(request);
     }
@@ -247,6 +248,7 @@ class Session {
       if (history_accounts_.empty() || status.counters.input_bytes != 0) {
         for (const std::string& line : summary_lines(status, *options_, elapsed)) say(line);
       }
+      say_what_was_sent();
     }
     if (nothing_decoded(status.counters)) {
       faults_.emplace_back(ExitStatus::damaged_input, "none of the trace could be decoded; its gaps are " +
@@ -302,6 +304,9 @@ void settle_pipeline(Options& options) {
 ExitStatus run_session(Options options, SessionPlan plan) {
   refuse_shared_paths(options.outputs,
                       plan.use_of_stdout == Stdout::at_end || plan.use_of_stdout == Stdout::screen);
+  // It sends what the history has written.
+  std::ranges::stable_partition(options.outputs,
+                                [](const OutputSpec& output) { return output.format != kClickHouse; });
   settle_triggers(options);
   settle_pipeline(options);
   if (plan.open_input) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/names.hpp"
+#include "cli/clickhouse.hpp"
 #include "cli/option_values.hpp"
 #include "cli/outputs.hpp"
 #include "cli/triggers.hpp"
@@ -35,7 +36,8 @@ std::function<std::string()> needs_output(const Options& options, std::string_vi
 
 void declare_input(OptionList& list, Options& options) {
   list.begin(Group::input);
-  list.repeated("-i,--input", "PATH", "A perf stream, perf.data, .tpz or ring; repeatable; - is stdin",
+  list.repeated("-i,--input", "PATH",
+                "A perf stream, perf.data, .tpz, ring or clickhouse:URL; repeatable; - is stdin",
                 append_to(options.inputs));
   list.value("--itrace", "LETTERS",
              "b c r: branches, calls, returns; iN: every Nth instruction; l g: branch and call stacks; "
@@ -144,7 +146,10 @@ void declare_capture(OptionList& list, Options& options) {
                            "it is kept beside a ring, and there is none; write one with -o ring:FOLDER");
   list.value("--history-step", "TIME", "The length of a step (1m)",
              [&](Text text) { options.history_step = duration_value("--history-step", text, 1ms); })
-      .idle = [&] { return options.history ? "" : "it needs --history"; };
+      .idle = [&options,
+               sends = needs_output(options, kClickHouse, "it needs --history or -o clickhouse:URL")] {
+    return options.history ? "" : sends();
+  };
   list.value("--flush", "TIME", "How often output is made readable, and stored output synced (1s)",
              [&](Text text) { pipeline.flush = duration_value("--flush", text, 1ms); });
   list.value("--control", "FIFO[,ACK]", "perf's control FIFO, to make it deliver every --flush",
@@ -197,6 +202,7 @@ void declare_shared_options(OptionList& list, Options& options, const CommandInf
   list.repeated("--source-dir", "DIR", "Look for source files here, for annotate, top and lcov; repeatable",
                 append_to(options.source_folders));
   declare_filters(list, options);
+  declare_clickhouse(list, options);
   declare_bounds(list, options.pipeline);
   declare_capture(list, options);
   declare_live(list, options);

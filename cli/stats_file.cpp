@@ -3,6 +3,7 @@
 #include "base/output_file.hpp"
 #include "base/quoting.hpp"
 #include "cli/summary.hpp"
+#include "sinks/export/clickhouse/progress.hpp"
 
 namespace tracepipe {
 
@@ -28,6 +29,10 @@ void write_stats(const std::string& path, const Status& status, const Tally& tal
     triggers.add(Trigger::kCauses[cause], std::to_string(status.triggers.fired[cause]));
   stats.add("triggers", triggers.indented()).add("skipped_triggers", std::to_string(status.triggers.skipped));
   stats.add("gaps", gaps.indented()).add("missing_binaries", missing.indented());
+  if (const clickhouse::Progress& progress = clickhouse::progress(); progress.in_use) {
+    for (const clickhouse::ProgressField& field : clickhouse::kProgressFields)
+      stats.add(field.name, std::to_string((progress.*field.member).load()));
+  }
   OutputFile file(path);
   file.write(stats.indented() + "\n");
   file.close();

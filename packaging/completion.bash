@@ -22,9 +22,9 @@ _tracepipe() {
     --call-graph --callees --callers --children --header --no-children --ns --percent-limit --show-nr-samples
     --stdio --symbols
     --cgroup --cgroups --container --containers --phys-data --rotate --source-dir
-    --baseline --history --history-step
+    --baseline --history --history-step --label --credentials
     --call-trace --slowest --tree --trigger --before --after --holdoff --max-triggers'
-  local formats='tpz: ring: text: csv: jsonl: perf: pprof: folded: svg: perfetto: autofdo: profgen: bolt: lcov: parquet: null:'
+  local formats='tpz: ring: text: csv: jsonl: perf: pprof: folded: svg: perfetto: autofdo: profgen: bolt: lcov: parquet: clickhouse: null:'
   local fields='comm pid tid cpu time ns tod event period late ip sym symoff dso dsoff build_id srcline addr
     addr_sym addr_dso flags flag_names el cycles callchain brstack brstacksym brstack_priv weight phys_addr
     data_src total_lat issue_lat xlat_lat spe_events spe_event_names spe_op spe_source spe_source_name

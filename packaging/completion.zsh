@@ -5,7 +5,7 @@ _tracepipe_output() {
     _files
   else
     _alternative 'files:file:_files' \
-      'formats:format:compadd -S : tpz ring text csv jsonl perf pprof folded svg perfetto autofdo profgen bolt lcov parquet null'
+      'formats:format:compadd -S : tpz ring text csv jsonl perf pprof folded svg perfetto autofdo profgen bolt lcov parquet clickhouse null'
   fi
 }
 
@@ -69,6 +69,8 @@ _arguments -s \
   '--max-age=[delete what is older from a ring]:time' \
   '--history=[keep summaries beside the ring, under this limit]:size' \
   '--history-step=[the length of a step of history]:time' \
+  '*--label=[a label to send to ClickHouse, or to choose hosts by]:key=value' \
+  '--credentials=[USER\:PASSWORD for ClickHouse]:file:_files' \
   '--baseline=[the range that diff compares with]:range' \
   '--flush=[how often output is made readable]:time' \
   '--control=[the control FIFO of perf]:FIFO:_files' \

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "base/output_file.hpp"
+#include "cli/clickhouse.hpp"
 #include "cli/command.hpp"
 #include "cli/paths.hpp"
 #include "cli/session.hpp"
@@ -37,14 +38,14 @@ tracepipe diff old.tpz new.tpz -o change.svg)",
   void declare(OptionList& list, Options& /*options*/) override {
     using enum Group;
     list.show({tables, code, filters, bounds});
-    for (const char* name : {"--input", "--sort", "--output", "--itrace"}) list.show(name);
+    for (const char* name : {"--input", "--sort", "--output", "--itrace", "--credentials"}) list.show(name);
     list.value("--baseline", "RANGE", "What to compare --time with, in the same form (the hour before)",
                store_in(baseline_));
   }
 
   ExitStatus run(Options& options) override {
     check(options);
-    ReportOptions report = ReportOptions::parse(options.sort);
+    ReportOptions report = ReportOptions::parse(options.sort, reads_fleet(options));
     if (report.typed_keys.empty()) report.keys = {SortKey::symbol};
     if (report.has(SortKey::time))
       throw Error(ExitStatus::bad_usage, "diff cannot sort by time; `tracepipe report --sort time` can");
@@ -122,7 +123,8 @@ tracepipe diff old.tpz new.tpz -o change.svg)",
     if (side.captured == Time{} && side.header.samples == 0) {
       throw Error(status_ == ExitStatus::ok ? ExitStatus::bad_usage : status_,
                   path + " holds no samples" + (time.empty() ? "" : " in the range of " + what) +
-                      "; `tracepipe info` shows what it covers");
+                      (is_fleet(path) ? "; `tracepipe report`" : "; `tracepipe info`") +
+                      " shows what it covers");
     }
     return side;
   }

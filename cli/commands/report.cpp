@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/names.hpp"
+#include "cli/clickhouse.hpp"
 #include "cli/command.hpp"
 #include "cli/console.hpp"
 #include "cli/option_values.hpp"
@@ -51,7 +52,7 @@ tracepipe report --callers malloc)"};
 
   ExitStatus run(Options& options) override {
     if (tree_) take_call_graph_style(options.inputs);
-    ReportOptions report = ReportOptions::parse(options.sort);
+    ReportOptions report = ReportOptions::parse(options.sort, reads_fleet(options));
     report.time_quantum = options.time_quantum;
     report.format = options.format;
     report.limit = options.limit;

@@ -1,4 +1,5 @@
 // The bare command.
+#include "cli/clickhouse.hpp"
 #include "cli/command.hpp"
 #include "cli/session.hpp"
 
@@ -28,7 +29,9 @@ tracepipe perf.data --symfs rootfs -o csv:- -F cpu,time,ip,sym)",
   ExitStatus run(Options& options) override {
     // It has no default input, since tracepipe.tpz is what it writes.
     if (options.inputs.empty()) options.inputs = {"-"};
-    return run_session(options);
+    if (!sends_histories(options)) return run_session(options);
+    send_histories(options);
+    return ExitStatus::ok;
   }
 };
 

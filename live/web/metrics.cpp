@@ -5,6 +5,8 @@
 
 #include <cstdio>
 
+#include "sinks/export/clickhouse/progress.hpp"
+
 namespace tracepipe {
 namespace {
 
@@ -88,6 +90,12 @@ void write_triggers(std::string& text, const TriggerCounts& triggers) {
       .add(triggers.cut_short);
 }
 
+void write_sending(std::string& text, const clickhouse::Progress& progress) {
+  if (!progress.in_use) return;
+  for (const clickhouse::ProgressField& field : clickhouse::kProgressFields)
+    (field.only_rises ? counter : gauge)(text, field.name, field.help).add((progress.*field.member).load());
+}
+
 void write_spe(std::string& text, const Measures& spe) {
   const auto by_unit = [&](Family family, Measure l1d, Measure llc, Measure tlb) {
     family.add(spe[l1d], R"({unit="l1d"})");
@@ -135,6 +143,7 @@ std::string Metrics::to_text() const {
   std::string text;
   write_status(text, status_);
   write_triggers(text, status_.triggers);
+  write_sending(text, clickhouse::progress());
   write_spe(text, spe_);
   return text;
 }

@@ -235,9 +235,7 @@ void HistoryInput::add_notes(Summary& summary, unsigned latency_bits) const {
                                                                           "later stretches")
                                                   : ""));
   }
-  if (latency_bits < kAllLatencyBits)
-    note("Latency", fmt::format("percentiles from summaries can be up to {:.0f}% too high",
-                                200.0 / (1U << latency_bits)));
+  if (latency_bits < kAllLatencyBits) note("Latency", latency_note(latency_bits));
 }
 
 std::vector<std::pair<WallTime, WallTime>> pauses_between(std::span<const HistoryInput::Step> steps) {

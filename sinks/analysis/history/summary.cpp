@@ -1,5 +1,7 @@
 #include "sinks/analysis/history/summary.hpp"
 
+#include <fmt/core.h>
+
 #include "base/time_text.hpp"
 
 namespace tracepipe {
@@ -51,6 +53,11 @@ std::string too_fine_for_summaries(const Grouping& grouping) {
   if (grouping.cpu) return "--sort cpu";
   if (grouping.lines) return "--sort srcline";
   return grouping.data != DataKey::none ? "a table of data addresses" : "";
+}
+
+std::string latency_note(unsigned latency_bits) {
+  return fmt::format("percentiles from summaries can be up to {:.0f}% too high",
+                     200.0 / (1U << latency_bits));
 }
 
 std::string time_text(const StepTimes& step, Time time) {

@@ -75,6 +75,9 @@ class SummarySink {
 // The sort key that makes a grouping too fine for summaries, as "--sort pid"; else nothing.
 [[nodiscard]] std::string too_fine_for_summaries(const Grouping& grouping);
 
+// What wider latency buckets mean for a table.
+[[nodiscard]] std::string latency_note(unsigned latency_bits);
+
 // On the wall clock where that is known, and else in perf's seconds.
 [[nodiscard]] std::string time_text(const StepTimes& step, Time time);
 

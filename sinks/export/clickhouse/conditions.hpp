@@ -1,0 +1,17 @@
+// The filters, as conditions in SQL. Every name in them is a literal() literal.
+#pragma once
+
+#include "sinks/export/clickhouse/schema.hpp"
+#include "sinks/stages/filter.hpp"
+
+namespace tracepipe::clickhouse {
+
+// The value of a label, which is empty for a source that lacks it.
+[[nodiscard]] std::string label_value(std::string_view key);
+
+// For both tables.
+[[nodiscard]] std::string condition_for(const Labels& labels);
+// For the counts. It keeps what the filter's own tests of names keep.
+[[nodiscard]] std::string condition_for(const Filter& filter);
+
+}  // namespace tracepipe::clickhouse
