@@ -225,13 +225,13 @@ ExitStatus run_dump(const Options& options) {
 class DumpCommand final : public Command {
  public:
   [[nodiscard]] CommandInfo info() const override {
-    return {.name = "dump",
-            .summary = "List the records and the trace packets",
-            .description =
-                "Lists perf's records in file order, and each AUX record's packets once its bytes are in.",
-            .examples = R"(tracepipe dump perf.data
+    return {
+        .name = "dump",
+        .summary = "List the records and the trace packets",
+        .description = "Lists perf's records in the order of the file, and the packets of the trace in them.",
+        .examples = R"(tracepipe dump perf.data
 perf record -e arm_spe// -o - -- ./app | tracepipe dump | less)",
-            .decodes = false};
+        .decodes = false};
   }
 
   void declare(OptionList& list, Options& /*options*/) override {

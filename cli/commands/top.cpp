@@ -28,7 +28,7 @@ class TopCommand final : public Command {
  public:
   [[nodiscard]] CommandInfo info() const override {
     return {.name = "top",
-            .summary = "The same, live",
+            .summary = "The busiest functions, live",
             .usage = "[OPTIONS] [PATH...] [-- COMMAND...]",
             .description =
                 "Shows the busiest functions, processes, binaries and CPUs while they are recorded. With a "
