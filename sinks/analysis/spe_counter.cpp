@@ -2,13 +2,16 @@
 
 #include <fmt/core.h>
 
+#include <bit>
+
 #include "decode/spe/spe_names.hpp"
 
 namespace tracepipe {
 namespace {
 
 constexpr std::size_t kKnownSites = 16384;
-constexpr std::size_t kCells = 4096;
+constexpr std::size_t kLeastCells = 4096;
+constexpr std::size_t kMostCells = 32768;
 
 // The measures that a record adds 0 or 1 to.
 constexpr auto kCounted = std::to_array({Measure::samples, Measure::loads, Measure::stores, Measure::branches,
@@ -57,6 +60,17 @@ constexpr auto kByKind = [] {
   return table;
 }();
 
+// By data source. The last is for a record that has none of these.
+constexpr std::size_t kCellSources = sizeof(Vector16) - kCounted.size();
+constexpr auto kBySource = [] {
+  std::array<Increments, kCellSources + 1> table{};
+  for (std::size_t source = 0; source < kCellSources; ++source) table[source][kCounted.size() + source] = 1;
+  return table;
+}();
+
+// Bit n is set if byte n is not 0.
+unsigned used_in(Vector16 counts) { return low_bits(reinterpret_cast<Vector16>(counts != 0)); }
+
 }  // namespace
 
 RowKey SpeCounter::key_of(ContextId context, SiteId site) {
@@ -72,63 +86,115 @@ void SpeCounter::learn_source(KnownSource& known, std::uint32_t midr, std::uint3
 
 [[gnu::always_inline]] inline void SpeCounter::add(const SpeSample& record, std::uint32_t midr, Cell& cell) {
   const unsigned kind = kind_of(record.operation_class, record.operation) % kByKind.size();
-  cell.counts += load16(kByEvents[(record.events >> raw(SpeEvent::l1d_access)) % kByEvents.size()].data()) |
-                 load16(kByKind[kind].data());
-  const bool has_source = (kind == kLoad ? record.fields & raw(SpeField::source) : 0) != 0;
+  // Masks, as a branch on whether it is a load cannot be predicted.
+  const std::uint64_t if_source =
+      0 - (std::uint64_t{kind == kLoad} & std::uint64_t{record.has(SpeField::source)});
   KnownSource& known = sources_[(midr + record.source) % sources_.size()];
-  if (known.model_and_code != word_of(midr, record.source) && has_source) [[unlikely]]
+  if (((known.model_and_code ^ word_of(midr, record.source)) & if_source) != 0) [[unlikely]]
     learn_source(known, midr, record.source);
-  cell.records[cell.size++] = {
-      record.total_latency, record.has(SpeField::total_latency),
-      static_cast<std::uint16_t>((has_source ? known.source : kNoSource) & kNoSource)};
+  std::uint64_t source = kCellSources ^ ((kCellSources ^ known.source) & if_source);
+  if ((source & if_source) >= kCellSources) [[unlikely]] {
+    builder_.row_at(cell.row).data_sources.add(known.source);
+    source = kCellSources;
+  }
+  cell.counts += load16(kByEvents[(record.events >> raw(SpeEvent::l1d_access)) % kByEvents.size()].data()) |
+                 load16(kByKind[kind].data()) | load16(kBySource[source].data());
+  if (record.total_latency < kCellLatencies) [[likely]] {
+    std::uint8_t& count = cell.latencies[record.total_latency];
+    count = static_cast<std::uint8_t>(count + (record.has(SpeField::total_latency) ? 1 : 0));
+  } else {
+    Measures& measures = builder_.row_at(cell.row);
+    measures[Measure::latency] += record.total_latency;
+    measures.latencies.add(latency_bucket(record.total_latency));
+  }
 }
 
-void SpeCounter::empty_into(Cell& cell, Measures& measures) {
+void SpeCounter::empty(Cell& cell) {
+  if (cell.counts[0] == 0) return;
+  Measures& measures = builder_.row_at(cell.row);
   for (std::size_t index = 0; index < kCounted.size(); ++index)
     measures[kCounted[index]] += cell.counts[index];
-  for (const Gathered record : std::span(cell.records).first(cell.size)) {
-    if (record.source != kNoSource) measures.data_sources.add(record.source);
-    if (record.has_latency == 0) continue;
-    measures[Measure::latency] += record.latency;
-    measures.latencies.add(latency_bucket(record.latency));
+  for (unsigned used = used_in(cell.counts) >> kCounted.size(); used != 0; used &= used - 1) {
+    const auto source = static_cast<std::uint16_t>(std::countr_zero(used));
+    measures.data_sources.add(source, cell.counts[kCounted.size() + source]);
+  }
+  const std::uint8_t* latencies = cell.latencies.data();
+  for (unsigned used = used_in(load16(latencies)) | (used_in(load16(latencies + 16)) << 16U); used != 0;
+       used &= used - 1) {
+    const auto cycles = static_cast<std::uint16_t>(std::countr_zero(used));
+    measures[Measure::latency] += std::uint64_t{cycles} * latencies[cycles];
+    measures.latencies.add(cycles, latencies[cycles]);
   }
   cell.counts = Vector16{};
-  cell.size = 0;
+  cell.latencies = {};
 }
 
-void SpeCounter::claim(Cell& cell, ContextId context, SiteId site) {
-  if (cell.size != 0) empty_into(cell, builder_.row_at(cell.row));
+void SpeCounter::empty_all() {
+  for (Cell* cell : claimed_) {
+    empty(*cell);
+    *cell = {};
+  }
+  claimed_.clear();
+}
+
+// Sites are numbered in turn, so those of one context never share a cell until there are too many.
+inline SpeCounter::Cell& SpeCounter::cell_for(ContextId context, SiteId site) {
+  return cells_[(raw(site) + (raw(context) * kGoldenRatio >> 40U)) & (cells_.size() - 1)];
+}
+
+SpeCounter::Cell& SpeCounter::claim(ContextId context, SiteId site) {
+  if (claimed_.size() > cells_.size() * 3 / 4 && cells_.size() < kMostCells) {
+    empty_all();
+    cells_.resize(std::min(cells_.size() * 4, kMostCells));
+  }
+  Cell& cell = cell_for(context, site);
+  if (cell.key == Cell{}.key) claimed_.push_back(&cell);
+  empty(cell);
   cell.key = word_of(site, context);
   cell.row = builder_.row_position(key_of(context, site));
+  return cell;
 }
 
 void SpeCounter::count(const Batch& batch, std::span<const SpeSample> records) {
   known_sites_.resize(kKnownSites);
-  cells_.resize(kCells);
+  if (cells_.empty()) cells_.resize(kLeastCells);
+  KnownSite* const known_sites = known_sites_.data();
+  const bool by_time = builder_.grouping().time_quantum != Time{};
   MappingIndex mapping = kNoMapping;
   std::uint64_t bias = 0;
   std::uint32_t binary = 0;
+  std::optional<OriginIndex> origin;
+  ContextId context{};
+  std::uint32_t midr = 0;
+  Time before_first = kEndOfTime;  // One less than the time, so that kNoTime is the greatest.
+  Time last = kNoTime;
   for (const SpeSample& record : records) {
-    builder_.note_time(record.time);
+    before_first = std::min(before_first, record.time - Time{1});
+    last = std::max(last, record.time);
     if (record.pc_mapping != mapping) [[unlikely]] {
       const Mapping* in = batch[mapping = record.pc_mapping];
       bias = in != nullptr ? in->offset_of(0) : 0;
       binary = in != nullptr ? static_cast<std::uint32_t>(in->binary->serial()) : 0;
     }
     const std::uint64_t place = record.pc() + bias;
-    KnownSite& known = known_sites_[((place / 4) + (binary * kGoldenRatio >> 40U)) % kKnownSites];
+    KnownSite& known = known_sites[((place / 4) + (binary * kGoldenRatio >> 40U)) % kKnownSites];
     if (known.place != place || known.binary != binary) [[unlikely]]
       known = {place, binary, sites_.site_at(batch, {record.pc(), mapping})};
+    if (record.origin != origin || by_time) {
+      origin = record.origin;
+      context = contexts_.of(batch, record.origin, record.time);
+      midr = batch[record.origin].midr;
+    }
 
-    const ContextId context = contexts_.of(batch, record.origin, record.time);
-    // Sites are numbered in turn, so those of one context never share a cell until there are too many.
-    Cell& cell = cells_[(raw(known.site) + (raw(context) * kGoldenRatio >> 40U)) % kCells];
-    if (cell.key != word_of(known.site, context)) [[unlikely]]
-      claim(cell, context, known.site);
-    add(record, batch[record.origin].midr, cell);
-    if (cell.size == kCellRecords) [[unlikely]]
-      empty_into(cell, builder_.row_at(cell.row));
+    Cell* cell = &cell_for(context, known.site);
+    if (cell->key != word_of(known.site, context)) [[unlikely]]
+      cell = &claim(context, known.site);
+    add(record, midr, *cell);
+    if (cell->counts[0] == UINT8_MAX) [[unlikely]]
+      empty(*cell);
   }
+  builder_.note_time(before_first + Time{1});
+  builder_.note_time(last);
 }
 
 void SpeCounter::count(const Batch& batch, const SpeSample& record, Address data) {
@@ -137,19 +203,15 @@ void SpeCounter::count(const Batch& batch, const SpeSample& record, Address data
       key_of(contexts_.of(batch, record.origin, record.time, is_private_data(builder_.grouping().data, data)),
              sites_.site_at(batch, {record.pc(), record.pc_mapping}));
   key.data = data;
-  Cell cell;
+  Cell cell{.row = builder_.row_position(key)};
   add(record, origin.midr, cell);
-  Measures& measures = builder_.row(key);
-  empty_into(cell, measures);
+  empty(cell);
   if (record.is_store() && origin.cpu != kNoCpu)
-    measures.writers.add(static_cast<std::uint16_t>(raw(origin.cpu)));
+    builder_.row_at(cell.row).writers.add(static_cast<std::uint16_t>(raw(origin.cpu)));
 }
 
 void SpeCounter::settle() {
-  for (Cell& cell : cells_) {
-    if (cell.size != 0) empty_into(cell, builder_.row_at(cell.row));
-  }
-  cells_.clear();
+  empty_all();
   known_sites_.clear();
   sources_ = {};
   event_.reset();

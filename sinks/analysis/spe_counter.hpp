@@ -8,7 +8,8 @@ namespace tracepipe {
 
 // Counts SPE records into a builder's rows.
 //
-// A row is spread over several cache lines, so records first gather in a small cell, and reach it in dozens.
+// A row is spread over several cache lines, so records first gather in a cell of one line, and reach it in
+// hundreds.
 class SpeCounter {
  public:
   SpeCounter(ProfileBuilder& builder, SiteFinder& sites, ContextFinder& contexts)
@@ -23,20 +24,13 @@ class SpeCounter {
   void settle();
 
  private:
-  static constexpr std::size_t kCellRecords = 24;
-  static constexpr std::uint16_t kNoSource = 0x7FFF;
+  static constexpr std::size_t kCellLatencies = 32;
 
-  struct Gathered {
-    std::uint16_t latency;
-    std::uint16_t has_latency : 1;
-    std::uint16_t source : 15;
-  };
   struct alignas(64) Cell {
-    Vector16 counts{};                      // As kCounted.
+    Vector16 counts{};  // As kCounted, and then the first few data sources.
+    std::array<std::uint8_t, kCellLatencies> latencies{};
     std::uint64_t key = ~std::uint64_t{0};  // Site and context.
     std::uint32_t row = 0;
-    std::uint32_t size = 0;
-    std::array<Gathered, kCellRecords> records{};
   };
   struct KnownSite {
     std::uint64_t place = 0;
@@ -50,8 +44,10 @@ class SpeCounter {
 
   RowKey key_of(ContextId context, SiteId site);
   void add(const SpeSample& record, std::uint32_t midr, Cell& cell);
-  static void empty_into(Cell& cell, Measures& measures);
-  void claim(Cell& cell, ContextId context, SiteId site);
+  void empty(Cell& cell);
+  void empty_all();
+  Cell& cell_for(ContextId context, SiteId site);
+  Cell& claim(ContextId context, SiteId site);
   void learn_source(KnownSource& known, std::uint32_t midr, std::uint32_t code);
 
   ProfileBuilder& builder_;
@@ -59,7 +55,8 @@ class SpeCounter {
   ContextFinder& contexts_;
   std::optional<EventId> event_;
   std::vector<KnownSite> known_sites_;
-  std::vector<Cell> cells_;
+  std::vector<Cell> cells_;  // A power of two.
+  std::vector<Cell*> claimed_;
   std::array<KnownSource, 256> sources_{};
 };
 
