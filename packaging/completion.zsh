@@ -18,7 +18,7 @@ local -a keys=(symbol dso address srcline comm pid tid cpu time cacheline page p
 
 _arguments -s \
   '1:command:((record\:"start perf and store the samples" doctor\:"say what the machine can trace"
-    script\:"print the samples" report\:"tables by function" top\:"the same, live"
+    script\:"print the samples" report\:"tables by function" top\:"the busiest functions, live"
     diff\:"what changed" annotate\:"a function with its counts" c2c\:"cache lines that threads share"
     calls\:"how long each call took" dump\:"list records and trace packets" info\:"say what a recording holds"))' \
   '*'{-i+,--input=}'[a perf stream, perf.data, .tpz or ring]:input:_files' \

@@ -143,7 +143,7 @@ void put_sample(PerfStream& stream, const Executed& executed, const std::vector<
   for (const int id : {executed.stamp.pid, executed.stamp.tid}) put(body, static_cast<std::uint32_t>(id), 4);
   for (const std::uint64_t word : {executed.stamp.time, callers.size() + 2, kUserContext, ip})
     put(body, word);
-  for (auto caller = callers.rbegin(); caller != callers.rend(); ++caller) put(body, *caller);
+  for (std::size_t depth = callers.size(); depth != 0; --depth) put(body, callers[depth - 1]);
   put(body, cgroup);
   stream.record(kSampleRecord, body, kInUserMode);
 }
