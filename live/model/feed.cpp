@@ -15,26 +15,42 @@ namespace {
 constexpr std::chrono::microseconds kPausePerRow{100};
 constexpr std::chrono::microseconds kLongestPause = std::chrono::milliseconds(900);
 
+// For what was counted on the clock of an earlier recording.
+Profile long_ago(Profile profile) {
+  for (Context& context : profile.contexts) context.time = kNoTime;
+  profile.first_time = profile.last_time = Time{1};
+  return profile;
+}
+
 // Counts in bounded memory, however long the viewer takes to ask.
 class Counts {
  public:
   Counts(const Grouping& grouping, std::size_t bytes)
-      : grouping_(grouping),
+      : grouping_(by_second(grouping)),
         bytes_(bytes),
-        newest_(grouping, {.rows_with_ids = bytes / 64}),
-        earlier_(grouping) {}
+        newest_(grouping_, {.rows_with_ids = bytes / 64}),
+        earlier_(grouping_) {}
 
   [[nodiscard]] bool needs_time_order() const { return newest_.needs_time_order(); }
-  [[nodiscard]] bool takes_marks() const { return newest_.takes_marks(); }
-  void begin() { newest_.begin(); }
+  // A run counts in the second in which it starts.
+  [[nodiscard]] bool takes_marks() const { return !needs_time_order(); }
+
+  void begin() {
+    earlier_.add(std::make_shared<const Profile>(long_ago(*take())), bytes_);
+    seconds_ = {};
+    newest_.begin();
+  }
 
   void consume(const Batch& batch, const Span& span) {
     newest_.consume(batch, span);
-    if (newest_.memory() > 2 * bytes_) earlier_.add(std::make_shared<const Profile>(newest_.take()), bytes_);
+    if (span.kind == ItemKind::gap) {
+      for (const Gap& gap : span.of(batch.gaps)) seconds_.add(gap);
+    }
+    if (newest_.memory() > 2 * bytes_) earlier_.add(take_newest(), bytes_);
   }
 
   [[nodiscard]] ProfilePtr take() {
-    auto newest = std::make_shared<const Profile>(newest_.take());
+    ProfilePtr newest = take_newest();
     if (earlier_.parts().empty()) return newest;
     const ProfileSum earlier = std::exchange(earlier_, ProfileSum(grouping_));
     std::vector parts = earlier.parts();
@@ -42,11 +58,21 @@ class Counts {
     return std::make_shared<const Profile>(fitted(merged(parts, grouping_), bytes_));
   }
 
+  // Of what take() has returned.
+  [[nodiscard]] Seconds take_seconds() { return std::exchange(seconds_, {}); }
+
  private:
+  ProfilePtr take_newest() {
+    auto newest = std::make_shared<const Profile>(newest_.take());
+    seconds_.add(*newest);
+    return newest;
+  }
+
   Grouping grouping_;
   std::size_t bytes_;
   Aggregator newest_;
   ProfileSum earlier_;
+  Seconds seconds_;
 };
 
 class DetailSink final : public Sink, public SummarySink {
@@ -88,6 +114,7 @@ class FeedSink final : public Sink, public SummarySink {
 
   void begin(const Recording& recording) override {
     recording_ = recording;
+    new_clock_ = true;
     counts_.begin();
   }
 
@@ -126,7 +153,9 @@ class FeedSink final : public Sink, public SummarySink {
                   .recording = recording_,
                   .profile = std::move(counted),
                   .last = last,
-                  .profile_bytes = bytes_};
+                  .profile_bytes = bytes_,
+                  .seconds = counts_.take_seconds(),
+                  .new_clock = std::exchange(new_clock_, false)};
     update.details = details_ ? details_->take() : update.profile;
     const auto rows = std::max(std::ssize(update.profile->rows), std::ssize(update.details->rows));
     due_ = update.at + std::min(kPausePerRow * rows, kLongestPause);
@@ -141,6 +170,7 @@ class FeedSink final : public Sink, public SummarySink {
   std::unique_ptr<Viewer> viewer_;
   FeedPlan plan_;
   bool on_demand_ = false;
+  bool new_clock_ = false;
   std::size_t bytes_;
   Counts counts_;
   bool takes_marks_;

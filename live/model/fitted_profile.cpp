@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "live/model/seconds.hpp"
+
 namespace tracepipe {
 namespace {
 
@@ -19,7 +21,17 @@ std::span<Row> rarer_half(std::span<Row> rows) {
   return rows.subspan(rows.size() / 2);
 }
 
-// These two return false if there is nothing left for them to forget.
+// These three return false if there is nothing left for them to forget.
+
+bool join_old_seconds(Profile& profile) {
+  bool any = false;
+  for (Context& context : profile.contexts) {
+    if (context.time == kNoTime || is_recent(context.time, profile.last_time)) continue;
+    context.time = kNoTime;
+    any = true;
+  }
+  return any;
+}
 
 bool drop_rare_callers(Profile& profile) {
   const auto with_callers =
@@ -39,7 +51,7 @@ bool fold_rare_code(Profile& profile) {
   const FunctionId function{
       append(profile.functions, Function{.module = module, .name = std::string(kOtherCode)})};
   const SiteId site{append(profile.sites, Site{.module = module, .function = function})};
-  const ContextId nobody{append(profile.contexts, Context{})};
+  const ContextId nobody{append(profile.contexts, Context{.time = profile.last_time})};
   for (Row& row : rarer_half(profile.rows))
     row.key = {.event = row.key.event, .context = nobody, .site = site};
   return true;
@@ -47,6 +59,7 @@ bool fold_rare_code(Profile& profile) {
 
 // What it changes takes effect once the profile is regrouped.
 bool forget_a_detail(Profile& profile, Grouping& grouping) {
+  if (join_old_seconds(profile)) return true;
   if (grouping.pid) {
     grouping.pid = false;
   } else if (grouping.cpu) {

@@ -1,5 +1,6 @@
 #include "live/model/rolling_profile.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "live/model/fitted_profile.hpp"
@@ -33,27 +34,50 @@ std::vector<const Profile*> ProfileSum::parts() const {
   return parts;
 }
 
-void RollingProfile::add(const Profile& profile, Instant at, std::size_t most_bytes) {
+void RollingProfile::add(const Profile& profile, const Update& update) {
+  const std::size_t most_bytes = update.profile_bytes;
+  if (update.new_clock) newest_ = kNoTime;
   if (profile.rows.empty()) return;
-  auto slice = std::make_shared<const Profile>(regrouped(profile, grouping_));
-  recent_.push_back({at, slice, memory_of(*slice)});
-  while (at - recent_.front().at >= kRecent) {
+  const bool restarted = newest_ == kNoTime;
+  const bool timed = profile.last_time != kNoTime;
+  const Time waited{update.at - std::exchange(arrived_, update.at).value_or(update.at)};
+  newest_ = std::max({newest_, Time{1}, timed ? profile.last_time : newest_ + waited});
+  for (; !recent_.empty() && (restarted || !is_recent(recent_.front().second, newest_)); recent_.pop_front())
     older_.add(std::move(recent_.front().profile), most_bytes);
-    recent_.pop_front();
+
+  std::map<Time, std::vector<const Row*>> by_time;
+  for (const Row& row : profile.rows) {
+    const Time second = timed ? profile[row.key.context].time : second_of(newest_);
+    by_time[is_recent(second, newest_) ? second : kNoTime].push_back(&row);
+  }
+  if (by_time.size() == 1) {
+    add_slice(profile, by_time.begin()->first, most_bytes);
+  } else {
+    Profile part = profile;
+    for (const auto& [second, rows] : by_time) {
+      part.rows.clear();
+      for (const Row* row : rows) part.rows.push_back(*row);
+      add_slice(part, second, most_bytes);
+      part.gaps = {};
+    }
   }
   std::size_t bytes = 0;
   for (const Slice& each : recent_) bytes += each.bytes;
-  if (bytes > 2 * most_bytes) join_seconds(most_bytes / kRecent.count());
+  if (bytes > 2 * most_bytes) join_seconds(most_bytes / (kRecent / kLiveQuantum));
+}
+
+void RollingProfile::add_slice(const Profile& part, Time second, std::size_t most_bytes) {
+  auto slice = std::make_shared<const Profile>(regrouped(part, grouping_));
+  if (!is_recent(second, newest_)) return older_.add(std::move(slice), most_bytes);
+  recent_.insert(std::ranges::upper_bound(recent_, second, {}, &Slice::second),
+                 {second, slice, memory_of(*slice)});
 }
 
 // The slices of each second become one.
 void RollingProfile::join_seconds(std::size_t bytes_each) {
-  const auto second_of = [](const Slice& slice) {
-    return std::chrono::floor<std::chrono::seconds>(slice.at);
-  };
   for (std::deque<Slice> slices = std::exchange(recent_, {}); !slices.empty();) {
     std::vector<const Profile*> parts;
-    while (parts.size() < slices.size() && second_of(slices[parts.size()]) == second_of(slices.front()))
+    while (parts.size() < slices.size() && slices[parts.size()].second == slices.front().second)
       parts.push_back(slices[parts.size()].profile.get());
     Slice& joined = recent_.emplace_back(slices[parts.size() - 1]);
     if (parts.size() > 1 || joined.bytes > bytes_each) {

@@ -25,30 +25,32 @@ class ProfileSum {
 
 enum class Scope : std::uint8_t { recent, whole };
 
-// The last seconds of a capture, and the whole of it. perf delivers in bursts, so the last seconds are
-// those up to the newest sample, however long ago that came. Copies are cheap.
+// The last seconds of a capture, and the whole of it. The last seconds are those up to the time of the
+// newest sample, however long ago that came. Copies are cheap.
 class RollingProfile {
  public:
-  static constexpr std::chrono::seconds kRecent{5};
-
   explicit RollingProfile(const Grouping& grouping) : grouping_(grouping), older_(grouping) {}
 
-  void add(const Profile& profile, Instant at, std::size_t most_bytes);
+  // `profile` is one of the update's. If it has no times, it goes by when it came.
+  void add(const Profile& profile, const Update& update);
 
   [[nodiscard]] Profile sum(Scope scope) const { return sum(scope, grouping_); }
   [[nodiscard]] Profile sum(Scope scope, const Grouping& coarser) const;
 
  private:
   struct Slice {
-    Instant at;
+    Time second;
     ProfilePtr profile;
     std::size_t bytes = 0;
   };
 
+  void add_slice(const Profile& part, Time second, std::size_t most_bytes);
   void join_seconds(std::size_t bytes_each);
 
   Grouping grouping_;
-  std::deque<Slice> recent_;
+  Time newest_ = kNoTime;
+  std::optional<Instant> arrived_;  // When that time was reached.
+  std::deque<Slice> recent_;        // Oldest first.
   ProfileSum older_;
 };
 

@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "decode/model/sink.hpp"
-#include "sinks/analysis/profile.hpp"
+#include "live/model/seconds.hpp"
 
 namespace tracepipe {
 
@@ -20,10 +20,13 @@ struct Update {
   Instant at;
   Status status;
   Recording recording;
-  ProfilePtr profile;  // What was counted since the update before. Never null.
+  ProfilePtr profile;  // What was counted since the update before, by_second(). Never null.
   ProfilePtr details;  // The same by FeedPlan::details, if there is that; else `profile` again.
   bool last = false;
   std::size_t profile_bytes = kUsualProfileShare;
+  Seconds seconds;         // The totals of `profile`, and the gaps.
+  bool new_clock = false;  // A recording has begun, whose times may be earlier than those before.
+  std::string failure;     // In the last: what went wrong, if anything did.
 };
 
 class Viewer {

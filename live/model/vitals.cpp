@@ -13,6 +13,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto kSilenceWorthTelling = 2s;
+constexpr std::size_t kReadings = 3;
 
 std::string whole_seconds(std::chrono::nanoseconds duration) {
   return format_duration(std::chrono::floor<std::chrono::seconds>(duration));
@@ -45,18 +46,23 @@ void Vitals::add(const Update& update) {
   }
   if (!update.profile->rows.empty()) newest_sample_ = update.at;
 
-  now_.at = update.at;
-  now_.input_bytes = status_.counters.input_bytes;
-  now_.samples = status_.counters.samples;
-  now_.gaps = status_.counters.total_gaps();
-  now_.lost_records = status_.counters.lost_records;
-  for (const Row& row : update.profile->rows) {
-    for (std::size_t index = 0; index < kMeasures; ++index) {
-      now_.measures.counts[index] += row.measures.counts[index];
-    }
-  }
+  failure_ = update.failure;
+  now_ = {update.at, status_.counters.input_bytes, status_.counters.samples};
   if (now_.at - readings_.back().at >= 950ms) readings_.push_back(now_);
-  if (readings_.size() > kMostReadings) readings_.pop_front();
+  if (readings_.size() > kReadings) readings_.pop_front();
+  add_seconds(update);
+}
+
+void Vitals::add_seconds(const Update& update) {
+  Seconds news = update.seconds;
+  const bool has_times = !news.all().empty();
+  if (update.new_clock || (has_times && !timed_)) seconds_ = {};
+  timed_ = has_times || (timed_ && !update.new_clock);
+  if (!timed_) news.at(Time(update.at - *started_)).measures.counts = update.profile->total().counts;
+  if (news.all().empty()) return;
+  news.spread_input(now_.input_bytes - std::min(now_.input_bytes, placed_bytes_));
+  placed_bytes_ = now_.input_bytes;
+  seconds_.add(news);
 }
 
 std::string Vitals::source() const {
@@ -68,7 +74,7 @@ std::string Vitals::source() const {
 
 std::string Vitals::describe(Scope scope) const {
   if (scope == Scope::whole) return "whole capture";
-  const std::string length = format_duration(RollingProfile::kRecent);
+  const std::string length = format_duration(kRecent);
   if (!newest_sample_ || now_.at - *newest_sample_ < kSilenceWorthTelling) return "last " + length;
   return fmt::format("{} up to {} ago", length, whole_seconds(now_.at - *newest_sample_));
 }
@@ -79,7 +85,7 @@ std::vector<Fact> Vitals::facts() const {
   if (ended_ || readings_.empty()) {
     facts = {{"input", format_size(counters.input_bytes)}, {"samples", format_count(counters.samples)}};
   } else {
-    const Reading& before = readings_[readings_.size() - std::min<std::size_t>(readings_.size(), 3)];
+    const Reading& before = readings_.front();
     const double seconds = std::max(std::chrono::duration<double>(now_.at - before.at).count(), 0.25);
     const auto rate = [&](std::uint64_t Reading::* count) {
       return static_cast<std::uint64_t>(
@@ -96,7 +102,10 @@ std::vector<Fact> Vitals::facts() const {
     facts.push_back({"ring", format_size(status_.ring_bytes)});
     if (status_.ring_holds) facts.back().value += ", holds " + format_duration(*status_.ring_holds);
   }
-  facts.push_back(loss_in(counters));
+  if (!recording_.filter.empty()) facts.push_back({"filter", printable(recording_.filter)});
+  facts.push_back(failure_.empty() || loss_in(counters).alarming
+                      ? loss_in(counters)
+                      : Fact{"loss", "all after the failure", true});
   if (counters.deferred_bytes != 0)
     facts.push_back({"undecoded", format_size(counters.deferred_bytes), true});
   if (!ended_ && !status_.quiet_cpus.empty())
@@ -121,8 +130,24 @@ std::optional<std::string> Vitals::why_silent() const {
                "--control FIFO to tracepipe.");
 }
 
+std::optional<std::string> Vitals::why_uncounted() const {
+  const Counters& counters = status_.counters;
+  if (counters.deferred_bytes != 0) {
+    return "Trace is being stored undecoded, by --defer or --on-overload defer, and is not counted live. It "
+           "is "
+           "decoded when the stored output is read.";
+  }
+  if (newest_sample_ || counters.samples == 0 || recording_.filter.empty()) return std::nullopt;
+  const bool by_cpu = (" " + recording_.filter).find(" cpu=") != std::string::npos;
+  return fmt::format(
+      "The filter {} has kept none of the samples.{}", printable(recording_.filter),
+      by_cpu ? " Ordinary samples name their CPU only if perf has -a, -C or --sample-cpu." : "");
+}
+
 std::vector<std::string> Vitals::notices() const {
   std::vector<std::string> notices;
+  if (!failure_.empty()) notices.push_back("The capture failed: " + printable(failure_));
+  if (auto reason = why_uncounted()) notices.push_back(std::move(*reason));
   if (auto silence = why_silent()) notices.push_back(std::move(*silence));
   if (status_.counters.gaps[raw(GapCause::missing_binary)] != 0) {
     notices.emplace_back(

@@ -16,24 +16,13 @@ struct Fact {
   bool alarming = false;
 };
 
-// Running totals at one moment. The difference of two gives rates.
-struct Reading {
-  Instant at;
-  std::uint64_t input_bytes = 0;
-  std::uint64_t samples = 0;
-  std::uint64_t gaps = 0;
-  std::uint64_t lost_records = 0;
-  Measures measures;  // The plain counts only.
-};
-
 class Vitals {
  public:
-  static constexpr std::size_t kMostReadings = 301;
-
   void add(const Update& update);
 
   [[nodiscard]] bool ended() const { return ended_; }
-  [[nodiscard]] const std::deque<Reading>& readings() const { return readings_; }  // About one a second.
+  [[nodiscard]] const std::string& failure() const { return failure_; }
+  [[nodiscard]] const Seconds& seconds() const { return seconds_; }
 
   // "ETM on HOST", as far as that is known.
   [[nodiscard]] std::string source() const;
@@ -45,10 +34,24 @@ class Vitals {
   [[nodiscard]] std::optional<std::string> why_silent() const;
 
  private:
+  // Running totals at one moment. The difference of two gives rates.
+  struct Reading {
+    Instant at;
+    std::uint64_t input_bytes = 0;
+    std::uint64_t samples = 0;
+  };
+
+  void add_seconds(const Update& update);
+  [[nodiscard]] std::optional<std::string> why_uncounted() const;
+
   Status status_;
   Recording recording_;
   Reading now_;
-  std::deque<Reading> readings_;
+  std::deque<Reading> readings_;  // About one a second.
+  Seconds seconds_;
+  bool timed_ = false;  // If not, the seconds are those in which the input came.
+  std::uint64_t placed_bytes_ = 0;
+  std::string failure_;
   std::optional<Instant> started_;
   std::optional<Instant> newest_sample_;
   bool ended_ = false;

@@ -78,8 +78,8 @@ void TopView::add(const Update& update) {
     architecture_ = update.recording.architecture;
     annotator_.emplace(sources_, architecture_);
   }
-  counts_.functions.add(*update.profile, update.at, update.profile_bytes);
-  counts_.addresses.add(*update.details, update.at, update.profile_bytes);
+  counts_.functions.add(*update.profile, update);
+  counts_.addresses.add(*update.details, update);
   if (paused_) return;
   if (update.last) scope_ = Scope::whole;
   if (update.last || !update.profile->rows.empty()) table_.reset();

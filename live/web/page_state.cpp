@@ -51,34 +51,29 @@ std::string flame_json(const Profile& stacks, const Event& event) {
       json_array(flame.nodes, node_json));
 }
 
-// One object for the time between each two readings.
-std::string history_json(const std::deque<Reading>& readings) {
+// One object for each second. The newest is left out, as it is not over.
+std::string history_json(const Seconds& seconds) {
   JsonList history = JsonList::array();
-  for (std::size_t index = 1; index < readings.size(); ++index) {
-    const Reading& from = readings[index - 1];
-    const Reading& to = readings[index];
-    const auto seconds_since = [&](const Reading& start, const Reading& end) {
-      return std::chrono::duration<double>(end.at - start.at).count();
-    };
-    const auto rate = [&](std::uint64_t Reading::* count) {
-      return static_cast<double>(to.*count - std::min(to.*count, from.*count)) / seconds_since(from, to);
-    };
+  if (seconds.all().empty()) return history.text();
+  Measures total;
+  for (const auto& [second, totals] : seconds.all()) total += totals.measures;
+  const Time newest = seconds.all().rbegin()->first;
+  for (Time second = std::max(seconds.all().begin()->first, minus(newest, Seconds::kKept)); second < newest;
+       second += kLiveQuantum) {
+    const auto found = seconds.all().find(second);
+    const SecondTotals totals = found == seconds.all().end() ? SecondTotals{} : found->second;
     const auto percent = [&](Measure part, Measure whole) -> std::string {
-      const auto parts = static_cast<double>(to.measures[part] - from.measures[part]);
-      const auto wholes = static_cast<double>(to.measures[whole] - from.measures[whole]);
-      return wholes == 0 || !readings.back().measures.has_rate(whole)
-                 ? "null"
-                 : fmt::format("{:.4g}", 100 * parts / wholes);
+      const auto parts = static_cast<double>(totals.measures[part]);
+      const auto wholes = static_cast<double>(totals.measures[whole]);
+      return wholes == 0 || !total.has_rate(whole) ? "null" : fmt::format("{:.4g}", 100 * parts / wholes);
     };
     // ETM counts branches too, but knows nothing of their prediction.
-    const bool predicts = readings.back().measures[Measure::mispredicted] != 0;
-    const bool has_stacks = readings.back().measures[Measure::predictions] != 0;
+    const bool predicts = total[Measure::mispredicted] != 0;
+    const bool has_stacks = total[Measure::predictions] != 0;
     history.add(fmt::format(
-        R"({{"age":{:.1f},"bytes":{:.0f},"samples":{:.0f},"gaps":{:.4g},"lost":{:.4g},)"
-        R"("l1d":{},"llc":{},"tlb":{},"branch":{}}})",
-        seconds_since(to, readings.back()), rate(&Reading::input_bytes), rate(&Reading::samples),
-        rate(&Reading::gaps), rate(&Reading::lost_records),
-        percent(Measure::l1d_misses, Measure::l1d_accesses),
+        R"({{"age":{},"bytes":{:.0f},"samples":{},"gaps":{},"lost":{},"l1d":{},"llc":{},"tlb":{},"branch":{}}})",
+        ((newest - second) / kLiveQuantum) - 1, totals.input_bytes, totals.measures[Measure::samples],
+        totals.gaps, totals.lost_records, percent(Measure::l1d_misses, Measure::l1d_accesses),
         percent(Measure::llc_misses, Measure::llc_accesses),
         percent(Measure::tlb_misses, Measure::tlb_accesses),
         predicts ? percent(Measure::mispredicted, has_stacks ? Measure::predictions : Measure::branches)
@@ -94,8 +89,8 @@ PageState::PageState(std::uint32_t stack_depth)
 
 void PageState::add(const Update& update) {
   vitals_.add(update);
-  functions_.add(*update.profile, update.at, update.profile_bytes);
-  stacks_.add(*update.details, update.at, update.profile_bytes);
+  functions_.add(*update.profile, update);
+  stacks_.add(*update.details, update);
 }
 
 std::string PageState::to_json(Scope scope, std::uint64_t sequence) const {
@@ -118,7 +113,7 @@ std::string PageState::to_json(Scope scope, std::uint64_t sequence) const {
       R"({{"sequence":{},"ended":{},"source":{},"scope":{},"facts":{},"notices":{},"events":{},"history":{}}})",
       sequence, vitals_.ended(), json_string(vitals_.source()), json_string(vitals_.describe(scope)),
       json_array(vitals_.facts(), fact_json), json_array(vitals_.notices(), json_string),
-      json_array(events, event_json), history_json(vitals_.readings()));
+      json_array(events, event_json), history_json(vitals_.seconds()));
 }
 
 }  // namespace tracepipe

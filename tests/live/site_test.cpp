@@ -157,6 +157,42 @@ TEST_CASE("the site waits to tell an open page of the end, but not for long", "[
   CHECK_FALSE(served.site.advance(served.updates.now + 2s));
 }
 
+TEST_CASE("the last seconds and the plots go by the samples' times, whenever they come", "[site]") {
+  Served served;
+  for (unsigned second = 0; second < 20; ++second) {
+    served.updates.delay = std::chrono::seconds(20 - second);
+    served.updates.samples(second < 10 ? 30 : 7, second < 10 ? kParse : kStore);
+  }
+  served.updates.status.counters.input_bytes = 3900;
+  served.pass(1s);
+  const std::string recent = served.get("/internal/page-state").body;
+  CHECK(contains(recent, R"("total":"35 samples")"));
+  CHECK_FALSE(contains(recent, "parse"));
+  CHECK(contains(recent, R"("age":18,"bytes":310,"samples":30,)"));
+  CHECK(contains(recent, R"("age":0,"bytes":80,"samples":7,)"));
+  CHECK(contains(served.get("/internal/page-state?scope=whole").body, R"("total":"370 samples")"));
+
+  // The next recording's clock starts afresh.
+  served.updates.delay = 30min;
+  served.updates.samples(2, kMain);
+  Update restart = served.updates.next();
+  restart.new_clock = true;
+  served.site.add(restart);
+  CHECK(contains(served.get("/internal/page-state").body, R"("total":"2 samples")"));
+}
+
+TEST_CASE("the page is told why nothing is counted", "[site]") {
+  Served served;
+  served.updates.recording.filter = "cpu=1";
+  served.updates.status.counters.samples = 10;
+  served.pass(1s);
+  CHECK(contains(served.get("/internal/page-state").body, "The filter cpu=1 has kept none"));
+  CHECK(contains(served.get("/internal/page-state").body, "--sample-cpu"));
+  served.updates.status.counters.deferred_bytes = 10;
+  served.pass(1s);
+  CHECK(contains(served.get("/internal/page-state").body, "stored undecoded, by --defer"));
+}
+
 TEST_CASE("the other routes", "[site]") {
   Served served;
   CHECK(served.get("/healthz").body == "ok\n");

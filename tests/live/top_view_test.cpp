@@ -225,7 +225,7 @@ TEST_CASE("a sum of ever new binaries keeps to its bound, and keeps the names of
     }
     updates.samples(10, kParse);
     const Update update = updates.next(std::chrono::milliseconds(250));
-    rolling.add(*update.profile, update.at, kBytes);
+    rolling.add(*update.profile, {.at = update.at, .profile_bytes = kBytes});
   }
   const Profile whole = rolling.sum(Scope::whole, {});
   CHECK(whole.modules.size() * (sizeof(Row) + sizeof(Module)) <= 4 * kBytes);

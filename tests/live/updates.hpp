@@ -18,7 +18,7 @@ inline constexpr Instant kStart{std::chrono::hours(1)};
 
 class Updates : private Sink {
  public:
-  explicit Updates(const Grouping& grouping = kFinest) : counts_(grouping) {
+  explicit Updates(const Grouping& grouping = kFinest) : counts_(by_second(grouping)) {
     auto app = std::make_shared<support::FakeBinary>("/bin/app");
     app->symbol("main", 0x100, 0x100).symbol("parse", 0x200, 0x100).symbol("store", 0x300, 0x100);
     app->symbol("<script>\"\\\x1b[2J\xff", 0x400, 0x100);
@@ -33,12 +33,12 @@ class Updates : private Sink {
 
   void samples(unsigned count, Address ip, const std::vector<Address>& chain = {},
                const std::string& event = "cycles") {
-    for (unsigned index = 0; index < count; ++index) builder.sample(Time{1}, ip, chain, {}, event).period = 1;
+    for (unsigned index = 0; index < count; ++index) builder.sample(time(), ip, chain, {}, event).period = 1;
   }
 
   // A load on a Neoverse core, served by its L1 cache or by memory.
   void load(Address pc, std::uint16_t latency, bool missed) {
-    SpeSample& record = builder.spe(Time{1}, pc);
+    SpeSample& record = builder.spe(time(), pc);
     record.operation_class = SpeClass::load_store;
     record.total_latency = latency;
     record.source = missed ? 14 : 0;
@@ -55,13 +55,19 @@ class Updates : private Sink {
     builder.feed(*this);
     now += later;
     const auto profile = std::make_shared<const Profile>(counts_.take());
-    return {now, status, recording, profile, profile, last};
+    Update update{now, status, recording, profile, profile, last};
+    update.seconds.add(*profile);
+    return update;
   }
+
+  // Of the samples that are made now.
+  [[nodiscard]] Time time() const { return Time(now.time_since_epoch()) - delay; }
 
   support::BatchBuilder builder;
   Status status;
   Recording recording;
   Instant now = kStart;
+  Time delay{};  // For how long perf has held them back.
 
  private:
   void consume(const Batch& batch, const Span& span) override { counts_.consume(batch, span); }
