@@ -25,8 +25,10 @@ std::unique_ptr<Sink> attach_history(tpz::RingSettings& ring, const Options& opt
   if (!options.history) return nullptr;
   const auto stream = std::make_shared<std::uint32_t>();
   ring.on_stream = [stream](std::uint32_t number) { *stream = number; };
-  return make_summariser(options.history_step, options.itrace ? options.itrace->profile_stack : 0,
-                         make_history_output(folder, *options.history, [stream] { return *stream; }));
+  return make_summariser(
+      options.history_step, options.itrace ? options.itrace->profile_stack : 0,
+      make_history_output(
+          folder, *options.history, [stream] { return *stream; }, !options.pipeline.triggers.rules.empty()));
 }
 
 void SummaryReaders::add(Sink& sink, std::string name) {
@@ -96,6 +98,8 @@ SummaryReaders::Result SummaryReaders::read(const std::string& path, const Optio
     sink->take(std::move(summary));
   }
   result.warnings = history.warnings();
+  if (options.code.inlined && result.samples.value_or(0) != 0)
+    result.warnings.emplace_back("summaries have inlined functions only if they were stored with --inline");
   result.damage = history.damage();
   return result;
 }

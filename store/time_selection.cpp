@@ -158,7 +158,8 @@ TimeRange on_perf_clock(TimeRange wall, std::int64_t wall_offset) {
 
 }  // namespace
 
-TimeSelection::TimeSelection(std::string_view typed, Summarised summarised) : summarised_(summarised) {
+TimeSelection::TimeSelection(std::string_view typed, Summarised summarised)
+    : summarised_(std::move(summarised)) {
   const std::string lower = lower_case(typed);
   const std::string_view text = trimmed(lower);
   if (typed.empty()) return;
@@ -202,6 +203,7 @@ void TimeSelection::survey(const FrameHeader& header) {
 }
 
 TimeRange TimeSelection::wanted_of(const FrameHeader& header) const {
+  if (summarised_.whole_streams.contains(header.stream)) return {};
   TimeRange wanted = typed_range(header);
   if (header.stream == summarised_.stream) wanted.from = std::max(wanted.from, summarised_.until);
   return wanted;

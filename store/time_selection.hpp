@@ -2,6 +2,8 @@
 
 #include <string_view>
 
+#include <set>
+
 #include "store/tpz/frame.hpp"
 
 namespace tracepipe::tpz {
@@ -10,6 +12,7 @@ namespace tracepipe::tpz {
 struct Summarised {
   std::uint32_t stream = 0;
   Time until = kNoTime;
+  std::set<std::uint32_t> whole_streams;  // Nor is any sample of these.
 };
 
 // What --time asks for, and what that means for each frame.

@@ -195,6 +195,21 @@ class EventDiff {
   std::vector<DiffColumn> columns_;
 };
 
+// Recordings that were sampled at different rates differ in every row.
+void note_periods(const Comparison& comparison, EventId event, TableHeader& header) {
+  const auto mean_period = [event](const Profile& profile) {
+    const Measures total = profile.total(event);
+    return total[Measure::period] / std::max<std::uint64_t>(total[Measure::samples], 1);
+  };
+  const std::uint64_t before = mean_period(comparison.before());
+  const std::uint64_t after = mean_period(comparison.after());
+  if (const auto [least, most] = std::minmax(before, after); least == 0 || most - least <= least / 4) return;
+  const std::string& name = comparison.after()[event].name;
+  header.notes.emplace_back(
+      "Period", fmt::format("a sample of {} stands for {} {} before and {} after", name, format_count(before),
+                            period_unit(name), format_count(after)));
+}
+
 }  // namespace
 
 // Merging gives the same ids whatever the counts are, so each side is merged with the other's rows emptied.
@@ -241,6 +256,7 @@ std::string diff_text(const DiffSide& before, const DiffSide& after, const Repor
     header.notes.emplace_back("Baseline", "lost " + format_gaps(old.counters.gaps));
   for (const auto& [label, note] : old.notes)
     header.notes.emplace_back("Baseline", (label == "Missing" ? "missing: " : "") + note);
+  for (const EventId event : comparison.events()) note_periods(comparison, event, header);
   header.notes.emplace_back(
       "Rates", comparison.has_times()
                    ? fmt::format("over {} before and {} after; ~ marks a change within sampling noise",

@@ -24,7 +24,8 @@ Opening read_opening(ColumnReader in) {
           .trace = static_cast<TraceKind>(std::min<std::uint64_t>(in.varint(), raw(TraceKind::other))),
           .host = std::string(in.text()),
           .itrace = std::string(in.text()),
-          .filter = std::string(in.text())};
+          .filter = std::string(in.text()),
+          .triggered = !in.empty() && (in.varint() & 1U) != 0};
 }
 
 SegmentReader::Step read_step(ColumnReader in) {

@@ -187,6 +187,7 @@ std::optional<std::string> SegmentWriter::step(const StepTimes& times, const Cou
     body.varint(opening_.cap);
     body.varint(raw(opening_.trace));
     for (const std::string* text : {&opening_.host, &opening_.itrace, &opening_.filter}) body.text(*text);
+    body.varint(opening_.triggered ? 1 : 0);
     append_record(bytes, body.bytes());
     body.clear();
   }

@@ -36,6 +36,7 @@ struct Opening {
   std::string host;
   std::string itrace;
   std::string filter;
+  bool triggered = false;  // The ring got only the trace around triggers.
 
   bool operator==(const Opening&) const = default;
 };

@@ -25,16 +25,22 @@ bool has_items(const FrameHeader& header) { return header.kind == FrameKind::ite
 }  // namespace
 
 RingExtent extent_of_ring(const std::string& folder) {
+  constexpr unsigned kFirstFrames = 3;
   RingExtent extent;
+  unsigned frames = 0;
   const std::vector<std::uint64_t> numbers = list_segments(folder);
   std::optional<std::uint32_t> started;
   for (auto number = numbers.begin(); number != numbers.end() && !extent.first; ++number) {
     for (const FrameHeader& header : headers_in(segment_path(folder, *number))) {
       if (header.sequence == 0) started = header.stream;
       if (!has_items(header)) continue;
-      extent.first = header;
-      extent.has_start = started == header.stream;
-      break;
+      if (!extent.first) {
+        extent.first = header;
+        extent.has_start = started == header.stream;
+      }
+      // One frame can hold nothing but the old trace of an idle CPU.
+      if (header.stream == extent.first->stream && frames++ < kFirstFrames)
+        extent.deleted_until = std::max(extent.deleted_until, header.times.latest_known());
     }
   }
   for (auto number = numbers.rbegin(); number != numbers.rend() && extent.last.empty(); ++number) {

@@ -11,6 +11,7 @@ namespace tracepipe::tpz {
 struct RingExtent {
   std::optional<FrameHeader> first;  // The first that has items. Absent if the ring is empty.
   bool has_start = false;            // Nothing of that frame's stream has been deleted.
+  Time deleted_until{};              // Else, about how far the deleted frames reached.
   std::vector<FrameHeader> last;     // Those of the last segment that has any items.
 };
 

@@ -37,6 +37,28 @@ tpz::FrameHeader as_frame(const StepTimes& step) {
           .wall_offset = step.wall_offset};
 }
 
+// What the grouping asks for, and these summaries do not have.
+void note_what_is_lacking(Summary& summary) {
+  const Profile& profile = summary.profile;
+  const Grouping& grouping = profile.grouping;
+  bool etm = false;
+  bool etm_stacks = false;
+  bool branch_stacks = false;
+  for (const auto& [key, counts] : profile.rows) {
+    const Event::Kind kind = profile[key.event].kind;
+    etm = etm || kind == Event::Kind::etm;
+    etm_stacks = etm_stacks || (kind == Event::Kind::etm && key.callers != kEmptyStack);
+    branch_stacks = branch_stacks || (kind == Event::Kind::pmu && counts[Measure::branches] != 0);
+  }
+  if (etm && !etm_stacks && grouping.stack_depth != 0 && grouping.etm_stacks)
+    summary.notes.emplace_back("Stacks", "summaries of ETM have call stacks only if stored with --itrace=g");
+  if (branch_stacks && grouping.edges)
+    summary.notes.emplace_back("Edges", "summaries have no edges, so only samples give any");
+  const auto is_longer = [&](const StepTimes& step) { return step.to - step.from > grouping.time_quantum; };
+  if (grouping.time_quantum != Time{} && std::ranges::any_of(summary.steps, is_longer))
+    summary.notes.emplace_back("Steps", "each step counts at the time of its start");
+}
+
 std::string pause_text(const std::pair<WallTime, WallTime>& pause) {
   return format_local_time(pause.first, 0) + " to " + format_local_time(pause.second, 0);
 }
@@ -70,7 +92,7 @@ void HistoryInput::find_steps() {
   for (const history::SegmentFile& file : segments_) {
     const std::unique_ptr reader = file.read();
     for (const history::SegmentReader::Step& step : reader->steps())
-      steps_.push_back({step.times, reader->opening().step, step.bytes});
+      steps_.push_back({step.times, reader->opening().step, step.bytes, false, reader->opening().triggered});
     steps_in_segment_.push_back(reader->steps().size());
     if (!reader->steps().empty()) opening_ = reader->opening();
     note_damage(file, *reader);
@@ -89,7 +111,7 @@ tpz::TimeRange HistoryInput::wanted_of(const StepTimes& step) const {
 bool HistoryInput::is_in_ring(const StepTimes& step) const {
   if (!has_ring_ || step.stream < ring_.first->stream) return false;
   if (step.stream > ring_.first->stream || ring_.has_start) return true;
-  const Time start = ring_.first->times.latest_known();
+  const Time start = ring_.deleted_until;
   // A range that starts within the ring needs no step. A whole step is exact, so it is taken when in doubt.
   const Time from = selection_.wanted_of(as_frame(step)).from;
   return (from > step.from && from > start) || step.from > plus(start, kMostDisorder);
@@ -120,7 +142,8 @@ void HistoryInput::choose_steps() {
       const StepTimes& times = step.times;
       const bool at_ring_start = has_ring_ && times.stream == summarised_.stream;
       if (step.chosen || wanted_of(times).empty()) continue;
-      step.chosen = !is_in_ring(times) || (at_ring_start && times.from < summarised_.until);
+      if (step.triggered && has_ring_) summarised_.whole_streams.insert(times.stream);
+      step.chosen = step.triggered || !is_in_ring(times) || (at_ring_start && times.from < summarised_.until);
       if (!step.chosen || !at_ring_start || times.to <= summarised_.until) continue;
       summarised_.until = times.to;
       grew = true;
@@ -176,6 +199,7 @@ Summary HistoryInput::sum(const Grouping& grouping, const Filter& filter) {
   summary.profile = builder.take();
   summary.continued = summarised_.until != kNoTime;
   add_notes(summary, latency_bits);
+  note_what_is_lacking(summary);
   return summary;
 }
 
@@ -199,7 +223,8 @@ void HistoryInput::add_notes(Summary& summary, unsigned latency_bits) const {
         time_text(first, first.captured_from) + " to " + time_text(last, last.captured_to);
     const bool samples_follow =
         has_ring_ && std::ranges::any_of(ring_.last, [&](const tpz::FrameHeader& header) {
-          return selection_.wanted_of(header).to >=
+          return !summarised_.whole_streams.contains(header.stream) &&
+                 selection_.wanted_of(header).to >=
                      std::max(header.stream == summarised_.stream ? summarised_.until : Time{}, Time{1}) &&
                  !selection_.wanted_of(header).empty();
         });

@@ -17,6 +17,7 @@ class HistoryInput {
     Time usual_length{};
     std::size_t bytes = 0;
     bool chosen = false;
+    bool triggered = false;  // See Opening::triggered.
   };
 
   // Whether `path` is a history, or a ring that has one.

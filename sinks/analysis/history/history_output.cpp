@@ -82,12 +82,14 @@ std::optional<std::string> merge_segments(std::span<SegmentReader* const> segmen
 
 class HistoryOutput final : public StepOutput {
  public:
-  HistoryOutput(std::string folder, std::uint64_t cap, std::function<std::uint32_t()> stream)
-      : folder_(std::move(folder)), cap_(cap), stream_(std::move(stream)) {}
+  HistoryOutput(std::string folder, std::uint64_t cap, std::function<std::uint32_t()> stream, bool triggered)
+      : folder_(std::move(folder)), cap_(cap), stream_(std::move(stream)), triggered_(triggered) {}
 
   std::uint32_t begin(const history::Opening& opening) override {
     if (!writer_) writer_.emplace(folder_, cap_, merge_segments);
-    writer_->begin(opening_ = opening);
+    opening_ = opening;
+    opening_.triggered = triggered_;
+    writer_->begin(opening_);
     return stream_();
   }
 
@@ -113,6 +115,7 @@ class HistoryOutput final : public StepOutput {
   std::string folder_;
   std::uint64_t cap_;
   std::function<std::uint32_t()> stream_;
+  bool triggered_;
   std::optional<history::FolderWriter> writer_;
   history::Opening opening_;
   bool disk_was_full_ = false;
@@ -121,8 +124,8 @@ class HistoryOutput final : public StepOutput {
 }  // namespace
 
 std::unique_ptr<StepOutput> make_history_output(std::string folder, std::uint64_t cap,
-                                                std::function<std::uint32_t()> stream) {
-  return std::make_unique<HistoryOutput>(std::move(folder), cap, std::move(stream));
+                                                std::function<std::uint32_t()> stream, bool triggered) {
+  return std::make_unique<HistoryOutput>(std::move(folder), cap, std::move(stream), triggered);
 }
 
 }  // namespace tracepipe
