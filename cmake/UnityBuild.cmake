@@ -27,7 +27,7 @@ endfunction()
 
 # The project's headers that `code` includes, directly or not.
 function(included_headers code result)
-  string(REGEX MATCHALL "\n#include \"[^\"]+" headers "${code}")
+  string(REGEX MATCHALL "\n#include \"[^\"]+" headers "\n${code}")
   list(TRANSFORM headers REPLACE "^.*\"" "")
   foreach(header ${headers})
     get_property(known GLOBAL PROPERTY names_in_${header} SET)
