@@ -12,7 +12,7 @@ class CalleeTree {
   static constexpr std::size_t kMostNodes = 2048;
 
   struct Node {
-    CalleeId function = kNoFunction;
+    CalleeId function = kNoCallee;
     std::uint32_t parent = kNoNode;
     std::uint32_t first_child = kNoNode;
     std::uint32_t next_sibling = kNoNode;
@@ -42,7 +42,7 @@ class CalleeTree {
 };
 
 struct CallSlice {
-  CalleeId function = kNoFunction;
+  CalleeId function = kNoCallee;
   std::uint32_t level = 0;  // One more than its caller's.
   Time start{};
   Time end{};

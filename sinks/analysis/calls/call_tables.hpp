@@ -17,7 +17,7 @@ struct CallRecord {
   const std::string* comm = nullptr;
   Pid pid = kNoPid;
   Tid tid = kNoTid;
-  CalleeId function = kNoFunction;
+  CalleeId function = kNoCallee;
   CallEnd end = CallEnd::returned;
 
   [[nodiscard]] bool began_before(const CallRecord& other) const {

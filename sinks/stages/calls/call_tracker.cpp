@@ -99,7 +99,7 @@ const CallThread& CallTracker::enter(const Batch& batch, const Run& run, bool la
           const Address site = mapping->address_of(turn.site);
           const bool jumps = turn.kind == BranchKind::jump;
           const Address entry = site + static_cast<Address>(std::int64_t{turn.displacement});
-          if ((jumps || stacks_.call(stack, mapping, site, turn.size, entry)) && turn.callee != kNoFunction)
+          if ((jumps || stacks_.call(stack, mapping, site, turn.size, entry)) && turn.callee != kNoCallee)
             begin(turn.callee, done + turn.instructions, jumps);
         } else if (&step == &steps.back()) {
           end_path(mapping, turn, {batch, run.next}, nullptr, done + turn.instructions);
@@ -128,7 +128,7 @@ void CallTracker::end_path(const MappingPtr& mapping, const Turn& turn, CodePlac
     const CalleeId callee = next != nullptr && next->starts_symbol
                                 ? next->function
                                 : functions_.called_at(to.mapping->binary, to.mapping->offset_of(to.address));
-    if (callee != kNoFunction) begin(callee, done, false);
+    if (callee != kNoCallee) begin(callee, done, false);
   } else if (turn.kind == BranchKind::exception_return) {
     const ThreadStacks::Move move = stacks_.return_from_exception(*stack_, to);
     end_above_stack(done, CallEnd::returned);
@@ -142,7 +142,7 @@ void CallTracker::end_path(const MappingPtr& mapping, const Turn& turn, CodePlac
       stacks_.jump_indirectly(*stack_, site, to);
       end_above_stack(done, to.address == return_address ? CallEnd::returned : CallEnd::unwound);
     }
-    if (next == nullptr || next->function != kNoFunction) begin_tail_call(site, to, done);
+    if (next == nullptr || next->function != kNoCallee) begin_tail_call(site, to, done);
   }
 }
 
@@ -168,14 +168,14 @@ void CallTracker::take_return(CodePlace site, CodePlace to, std::uint64_t done) 
       symbol != nullptr ? at.starts(*symbol) : move == ThreadStacks::Move::on_top && at.mapping != nullptr;
   if (!enters) return;
   const CalleeId function = functions_.called_at(at.mapping->binary, at.mapping->offset_of(at.address));
-  if (function != kNoFunction) begin(function, done, false);
+  if (function != kNoCallee) begin(function, done, false);
 }
 
 [[gnu::noinline]] void CallTracker::begin_tail_call(CodePlace site, CodePlace to, std::uint64_t done) {
   const Symbol* target = to.symbol();
   if (target == nullptr || !to.starts(*target) || !is_tail_call(site.symbol(), *target)) return;
   const CalleeId function = functions_.called_at(to.mapping->binary, target->start);
-  if (function != kNoFunction) begin(function, done, true);
+  if (function != kNoCallee) begin(function, done, true);
 }
 
 // `done` is how many of the run's instructions have run.

@@ -21,7 +21,7 @@ enum class CallEnd : std::uint8_t {
 [[nodiscard]] std::string_view name_of(CallEnd end);
 
 struct OpenCall {
-  CalleeId function = kNoFunction;
+  CalleeId function = kNoCallee;
   std::uint32_t depth = 0;  // Of the stack on which it runs.
   Moment start;
   std::uint64_t note = 0;  // The watcher's own.

@@ -29,7 +29,7 @@ CalleeId FunctionTable::called_at(const BinaryPtr& binary, FileOffset offset) {
 
 CalleeId FunctionTable::add(const BinaryPtr& binary, FileOffset offset) {
   std::string name = function_name_at(*binary, offset);
-  if (choice_ && !choice_(binary, name) && !all_) return kNoFunction;
+  if (choice_ && !choice_(binary, name) && !all_) return kNoCallee;
   const Symbol* symbol = binary->symbol_at(offset);
   const auto [entry, added] = by_build_.try_emplace(
       {binary->path(), binary->identity().build_id, symbol != nullptr ? symbol->start : offset},

@@ -12,7 +12,7 @@
 namespace tracepipe {
 
 enum class CalleeId : std::uint32_t {};
-inline constexpr CalleeId kNoFunction{~std::uint32_t{0}};
+inline constexpr CalleeId kNoCallee{~std::uint32_t{0}};
 
 // An exception is timed like a call, of a function that stands for its kind.
 [[nodiscard]] constexpr CalleeId function_for(ExceptionKind kind) { return CalleeId{raw(kind)}; }
@@ -34,7 +34,7 @@ class FunctionTable {
   [[nodiscard]] bool wants_all() const { return all_; }
   [[nodiscard]] const CalledFunction& operator[](CalleeId id) const { return functions_[raw(id)]; }
 
-  // The function that a call to this place enters; kNoFunction if it is not wanted.
+  // The function that a call to this place enters; kNoCallee if it is not wanted.
   [[nodiscard]] CalleeId called_at(const BinaryPtr& binary, FileOffset offset);
 
  private:

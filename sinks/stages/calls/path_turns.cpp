@@ -46,7 +46,7 @@ void TurnCache::learn(const FlowTable& flow, PathId id, const BinaryPtr& owner, 
       if (jumps && (target == nullptr || !is_tail_call(binary.symbol_at(turn.site), *target))) return;
       turn.displacement = block.displacement;
       turn.callee = functions.called_at(owner, block.target());
-      if (jumps && turn.callee == kNoFunction) return;
+      if (jumps && turn.callee == kNoCallee) return;
     }
     turns_.push_back(turn);
     ++path.turns;
