@@ -8,6 +8,7 @@
 #include "base/error.hpp"
 #include "base/names.hpp"
 #include "base/units.hpp"
+#include "decode/pmu/sample_decoder.hpp"
 #include "pipeline/perf_control.hpp"
 #include "record/diagnosis.hpp"
 
@@ -214,7 +215,7 @@ class Planner {
     if (!perf_is({5, 7})) return;
     add({"--all-cgroups"});
     if (request_->on_device && (plan_.trace == Trace::etm || plan_.trace == Trace::spe))
-      add({"-e", "cpu-clock/freq=19/"});
+      add({"-e", fmt::format("cpu-clock/freq=19,name={}/", kCgroupEvent)});
   }
 
   void add_target() {
