@@ -19,7 +19,7 @@ void warn_of_surprises(const Options& options, const SessionPlan& plan);
                                                  const std::optional<std::uint64_t>& from_history);
 // Letters of --itrace, fields and call stacks that the input cannot give.
 [[nodiscard]] std::unique_ptr<Sink> check_view(const Options& options, const SessionPlan& plan);
-// Samples that have no function for lack of their binary, where a table shows them.
+// Samples that have no function for lack of their binary.
 [[nodiscard]] std::unique_ptr<Sink> check_names(const SessionPlan& plan);
 
 }  // namespace tracepipe

@@ -25,6 +25,7 @@ struct Nameless {
   // ETM cannot even be decoded without its binaries, and has gaps for them.
   void look(const Batch& batch, const Span& span) {
     if (span.kind == ItemKind::run) return;
+    if (!counts_unmapped && !lacks_a_binary(batch)) return void(samples += batch.samples_in(span));
     for_each_place(batch, span, [&](Location place) {
       ++samples;
       const Mapping* mapping = batch[place.mapping];
@@ -35,6 +36,16 @@ struct Nameless {
         return;
       count(binary, 1);
     });
+  }
+
+  bool lacks_a_binary(const Batch& batch) {
+    if (std::exchange(last_batch, batch.serial) != batch.serial) {
+      last_lacks = std::ranges::any_of(batch.mappings, [](const MappingPtr& mapping) {
+        const BinaryState state = mapping->binary->identity().state;
+        return state >= BinaryState::not_found && state != BinaryState::not_a_file;
+      });
+    }
+    return last_lacks;
   }
 
   void add(const Nameless& other) {
@@ -50,6 +61,9 @@ struct Nameless {
     if (loss != losses.end()) loss->second.samples += more;
   }
 
+  bool counts_unmapped = false;  // That takes a look at every sample, which storing should not pay for.
+  std::uint64_t last_batch = 0;
+  bool last_lacks = false;
   std::uint64_t samples = 0;
   std::uint64_t unmapped = 0;
   std::map<std::string, Loss> losses;  // By path.
@@ -57,7 +71,7 @@ struct Nameless {
 
 class NamesCheck final : public Watcher<Nameless> {
  public:
-  NamesCheck() : Watcher(Nameless{}) {}
+  explicit NamesCheck(bool counts_unmapped) : Watcher(Nameless{.counts_unmapped = counts_unmapped}) {}
 
   void finish(const Status& /*status*/) override {
     const auto percent = [this](std::uint64_t part) {
@@ -74,7 +88,7 @@ class NamesCheck final : public Watcher<Nameless> {
     if (losses.size() > kMostNamed)
       warn(fmt::format("{} more binaries are missing; `tracepipe info` lists them",
                        losses.size() - kMostNamed));
-    if (percent(found.unmapped) >= kLeastUnmappedPercent) {
+    if (found.counts_unmapped && percent(found.unmapped) >= kLeastUnmappedPercent) {
       warn(
           fmt::format("{:.1f}% of the samples have no names, as the recording does not say what was mapped "
                       "where they ran",
@@ -86,8 +100,8 @@ class NamesCheck final : public Watcher<Nameless> {
 }  // namespace
 
 std::unique_ptr<Sink> check_names(const SessionPlan& plan) {
-  const bool shows_names = plan.use_of_stdout == SessionPlan::Stdout::at_end && !plan.conclude;
-  return shows_names ? std::make_unique<NamesCheck>() : nullptr;
+  if (plan.conclude) return nullptr;
+  return std::make_unique<NamesCheck>(plan.use_of_stdout == SessionPlan::Stdout::at_end);
 }
 
 }  // namespace tracepipe

@@ -12,7 +12,7 @@ struct Turn {
   FileOffset site = 0;
   std::int32_t displacement = 0;   // 0 if it ends its path, and the next step tells where it went.
   std::uint32_t instructions = 0;  // From the start of the path, with its own.
-  CalleeId callee = kNoCallee;   // Only with a displacement.
+  CalleeId callee = kNoCallee;     // Only with a displacement.
   BranchKind kind = BranchKind::none;
   std::uint8_t size = 4;
   bool ends_path = false;
