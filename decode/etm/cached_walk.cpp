@@ -34,10 +34,13 @@ struct Progress {
   Step* dated = nullptr;  // Where the latest timestamp lies, if the builder does not know.
   std::uint64_t ticks = 0;
 
+  void add(std::uint64_t entry_totals) {
+    totals.instructions += static_cast<std::uint32_t>(entry_totals);
+    totals.branches += static_cast<std::uint32_t>(entry_totals >> 32U);
+  }
   void take(const Entry& entry, MappingIndex mapping) {
     *step++ = {entry.path(), mapping};
-    totals.instructions += entry.instructions();
-    totals.branches += entry.branches();
+    add(entry.totals());
     code += static_cast<CodeNumber>(entry.advance());
     needs_target = entry.advance() == Entry::kIndirect;
   }
@@ -53,7 +56,8 @@ struct Stamp {
 // One stay in the loop.
 class Walk {
  public:
-  Walk(PacketReader& reader, FlowFollower& follower, FlowBuilder& builder, PathCache& cache)
+  Walk(PacketReader& reader, FlowFollower& follower, FlowBuilder& builder, PathCache& cache,
+       PacketShapes& shapes)
       : reader_(reader),
         follower_(follower),
         builder_(builder),
@@ -61,6 +65,9 @@ class Walk {
         has_return_stack_(builder.piece().config.has_return_stack()),
         bytes_(builder.piece().bytes.data()),
         stop_(bytes_ + (builder.piece().bytes.size() - kPlainLookAhead)),
+        shapes_(has_return_stack_
+                    ? nullptr
+                    : shapes.of(builder.piece().bytes, builder.piece().config.has_timestamps())),
         spare_steps_(has_return_stack_ ? kSpareSteps : 0),
         uncommitted_(
             builder.steps().room_for(spare_steps_ + builder.piece().bytes.size() - reader.position())),
@@ -70,9 +77,9 @@ class Walk {
 
   void run() {
     if (!go_to(follower_.pc())) return;
-    const bool timed = builder_.piece().config.has_timestamps();
     do {
-      if (!has_return_stack_) timed ? sprint<true>() : sprint<false>();
+      if (!has_return_stack_ && !now_.needs_target)
+        shapes_ != nullptr ? sprint() : sprint_through_timestamps();
     } while (now_.at < stop_ && take_packet());
     commit();
     reader_.seek(position());
@@ -95,15 +102,54 @@ class Walk {
   [[nodiscard]] Address pc() const { return code_.window.start + (Address{4} * (now_.code - code_.first)); }
 
   // The usual case of take_packet(), for as long as it lasts. It calls nothing, so all stays in registers.
-  template <bool kTimed>
   [[gnu::noinline]] void sprint() {
-    if (now_.needs_target) return;
+    const PathCache::Table table = cache_.table();
+    AddressHistory history = history_;
+    const std::uint8_t* at = now_.at;
+    const std::uint8_t* numbers = shapes_ + position();
+    Step* step = now_.step;
+    std::uint64_t code = PathCache::key_of(now_.code, 0);
+    const std::uint64_t first = PathCache::key_of(code_.first, 0);
+    std::uint64_t totals = 0;
+    while (at < stop_) {
+      const std::size_t number = *numbers;
+      const StepShape& shape = kStepShapes[number];
+      // The cache has no entry for a packet that is no atom packet.
+      const Entry& entry = table.find(code | (load<std::uint32_t>(at) & shape.atom_bits));
+      // The bytes decide what comes next, so that this branch need not wait for the lookup.
+      if (shape.address.length != 0) [[likely]] {
+        const Address address = shape.address.address_of(load<std::uint64_t>(at + shape.payload), history);
+        const std::uint64_t offset = address - code_.window.start;
+        if (!entry.is_indirect() || offset >= code_.window.length) [[unlikely]]
+          break;
+        remember(address, history);
+        code = first + (offset << 30U);  // In words, and in the upper half.
+        now_.anchor = step + 1;
+      } else {
+        if (!entry.is_direct()) [[unlikely]]
+          break;
+        code += PathCache::key_of(static_cast<CodeNumber>(entry.advance()), 0);
+      }
+      totals += entry.totals();
+      *step++ = {entry.path(), code_.window.index};
+      at += number & StepShape::kBytesBits;
+      numbers += number & StepShape::kBytesBits;
+    }
+    history_ = history;
+    now_.at = at;
+    now_.step = step;
+    now_.code = static_cast<CodeNumber>(code >> 32U);
+    now_.add(totals);
+  }
+
+  // The same for trace with a timestamp after nearly every packet.
+  [[gnu::noinline]] void sprint_through_timestamps() {
     const PathCache::Table table = cache_.table();
     const std::uint8_t* at = now_.at;
     Step* step = now_.step;
     CodeNumber code = now_.code;
     std::uint64_t ticks = now_.ticks;
-    std::uint64_t totals = 0;  // Branches above instructions.
+    std::uint64_t totals = 0;
     Stamp* stamp = stamps_.data();
     Stamp* const stamps_end = stamp + std::min(stamps_.size(), quiet_.marks);
     const std::uint64_t first_ticks = quiet_.from;
@@ -122,20 +168,17 @@ class Walk {
       ticks = value;
     };
     while (at < stop_ && *at >= kFirstAtomHeader) {
-      const AtomGroup group = kTimed ? atom_group_at(at, ticks, quiet_) : plain_atoms_at(at);
+      const AtomGroup group = atom_group_at(at, ticks, quiet_);
       const Entry& entry = table.find(PathCache::key_of(code, group.packets));
       const std::int32_t advance = entry.advance();
       if (advance == Entry::kSpecial) [[unlikely]]
         break;
       *step++ = {entry.path(), code_.window.index};
-      totals += entry.instructions() + (std::uint64_t{entry.branches()} << 32U);
+      totals += entry.totals();
       code += static_cast<CodeNumber>(advance);
       at = group.end;
-      if (kTimed) {
-        ticks = group.ticks;
-        group.dated ? void(now_.dated = step) : date_step();
-      }
-      // The bytes decide what comes next, so that this branch need not wait for the lookup.
+      ticks = group.ticks;
+      group.dated ? void(now_.dated = step) : date_step();
       if (*at >= kFirstAtomHeader && advance != Entry::kIndirect) [[likely]]
         continue;
       now_.needs_target = advance == Entry::kIndirect;
@@ -148,15 +191,14 @@ class Walk {
       now_.needs_target = false;
       now_.anchor = step;
       at += length;
-      if (kTimed && now_.dated != step) date_step();
+      if (now_.dated != step) date_step();
     }
     now_.at = at;
     now_.step = step;
     now_.code = code;
     now_.ticks = ticks;
-    now_.totals.instructions += static_cast<std::uint32_t>(totals);
-    now_.totals.branches += static_cast<std::uint32_t>(totals >> 32U);
-    if (kTimed && stamp != stamps_.data()) make_marks({stamps_.data(), stamp});
+    now_.add(totals);
+    if (stamp != stamps_.data()) make_marks({stamps_.data(), stamp});
   }
 
   [[gnu::noinline]] void make_marks(std::span<const Stamp> stamps) {
@@ -290,6 +332,7 @@ class Walk {
   bool has_return_stack_;
   const std::uint8_t* bytes_;
   const std::uint8_t* stop_;
+  const std::uint8_t* shapes_;
   std::size_t entered_at_ = reader_.position();
   std::size_t spare_steps_;  // There is room for a step for each byte, and for this many more.
   Step* uncommitted_;
@@ -323,14 +366,15 @@ void skip_trace_in(const Mapping& missing, PacketReader& reader, FlowBuilder& bu
   reader.seek(static_cast<std::size_t>(at - bytes.data()));
 }
 
-void walk_cached(PacketReader& reader, FlowFollower& follower, FlowBuilder& builder, PathCache& cache) {
+void walk_cached(PacketReader& reader, FlowFollower& follower, FlowBuilder& builder, PathCache& cache,
+                 PacketShapes& shapes) {
   const EtmPiece& piece = builder.piece();
   if (follower.state() != State::known || follower.pc() % 4 != 0 ||
       reader.position() + kPlainLookAhead >= piece.bytes.size() ||
       piece.bytes[reader.position()] < kFirstAtomHeader) {
     return;
   }
-  Walk(reader, follower, builder, cache).run();
+  Walk(reader, follower, builder, cache, shapes).run();
 }
 
 }  // namespace tracepipe

@@ -10,6 +10,7 @@ namespace {
 
 constexpr unsigned kEvenBytes = 0x5555;
 constexpr unsigned kDataBytes = 15;
+constexpr std::size_t kPrefetchDistance = 2048;
 
 // A frame's last byte, with bit k moved to bit 0 of byte 2k.
 constexpr auto kSpreadBits = [] {
@@ -62,6 +63,7 @@ std::size_t FrameSplitter::split(Bytes frames) {
   std::size_t at = 0;
   for (; at + kFrameSize <= frames.size(); at += kFrameSize) {
     const std::uint8_t* frame = &frames[at];
+    __builtin_prefetch(frame + kPrefetchDistance);
     const Vector16 bytes = load16(frame);
     const std::uint8_t extra = frame[kDataBytes];
     const Vector16 data = bytes | load16(kSpreadBits[extra].data());

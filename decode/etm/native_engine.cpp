@@ -31,9 +31,10 @@ std::vector<std::uint8_t> prelude_for(const PacketReader::State& state, const Pe
 // One pass over one piece.
 class Pass {
  public:
-  Pass(FlowBuilder& builder, PathCache& cache, std::size_t position)
+  Pass(FlowBuilder& builder, PathCache& cache, PacketShapes& shapes, std::size_t position)
       : builder_(&builder),
         cache_(&cache),
+        shapes_(&shapes),
         config_(&builder.piece().config),
         reader_(builder.piece().bytes, *config_, position),
         follower_(builder, config_->has_return_stack()) {}
@@ -55,7 +56,7 @@ class Pass {
  private:
   void take_plain_flow() {
     if (follower_.state() != State::lost) {
-      walk_cached(reader_, follower_, *builder_, *cache_);
+      walk_cached(reader_, follower_, *builder_, *cache_, *shapes_);
     } else if (const Mapping* missing = builder_->missing_mapping()) {
       skip_trace_in(*missing, reader_, *builder_);
     }
@@ -147,6 +148,7 @@ class Pass {
 
   FlowBuilder* builder_;
   PathCache* cache_;
+  PacketShapes* shapes_;
   const EtmConfig* config_;
   PacketReader reader_;
   FlowFollower follower_;
@@ -164,7 +166,8 @@ bool NativeEngine::supports(const EtmConfig& config) {
 }
 
 std::optional<Resumption> NativeEngine::decode(FlowBuilder& builder, const Resumption& from) {
-  return Pass(builder, cache_, from.position).run();
+  if (from.position == 0) shapes_.forget();  // A new piece.
+  return Pass(builder, cache_, shapes_, from.position).run();
 }
 
 }  // namespace tracepipe

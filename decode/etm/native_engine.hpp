@@ -1,6 +1,7 @@
 #pragma once
 
 #include "decode/etm/flow_builder.hpp"
+#include "decode/etm/packet_shapes.hpp"
 #include "decode/etm/path_cache.hpp"
 #include "decode/etm/resumption.hpp"
 
@@ -19,6 +20,7 @@ class NativeEngine {
 
  private:
   PathCache cache_;
+  PacketShapes shapes_;
 };
 
 }  // namespace tracepipe

@@ -31,12 +31,12 @@ const PathCache::Entry& PathCache::learn(std::uint64_t key, FlowWorkspace& works
   const bool indirect = path.ends_taken() && is_indirect(last.kind);
   const FileOffset next = path.ends_taken() ? last.target() : last.end();
   const std::int64_t advance = static_cast<std::int64_t>(next - start) / 4;
-  const bool in_reach = next - mapping.offset < mapping.length && std::abs(advance) < -Entry::kIndirect;
+  const bool in_reach = next - mapping.offset < mapping.length && std::abs(advance) < -Entry::kSpecial;
   if (!(indirect || in_reach) || raw(walk.path) >= Entry::kMostPaths ||
       path.instructions >= Entry::kMostInstructions)
     return insert({.key = key});
   const std::int32_t distance = indirect ? Entry::kIndirect : static_cast<std::int32_t>(advance);
-  return insert({key, raw(walk.path) + (path.instructions * Entry::kMostPaths),
+  return insert({key, (raw(walk.path) * Entry::kMostInstructions) + path.instructions,
                  (distance * 64) + std::popcount(path.taken)});
 }
 
@@ -54,12 +54,14 @@ const PathCache::Entry& PathCache::insert(const Entry& entry) {
   entries_.push_back(entry);
   // A lookup that has to probe is also a mispredicted branch, so the slots are kept sparse.
   if (entries_.size() * 3 > slots_.size()) {
-    slots_.assign(slots_.size() * 2, 0);
+    slots_.assign((std::size_t{1} << ++slot_bits_) + 1, 0);
     unlisted = 1;
   }
   for (; unlisted < entries_.size(); ++unlisted) {
-    const std::uint32_t& free = table().slot_of(entries_[unlisted].key);
-    slots_[static_cast<std::size_t>(&free - slots_.data())] = static_cast<std::uint32_t>(unlisted);
+    std::size_t slot = table().first_slot_of(entries_[unlisted].key);
+    while (slots_[slot] != 0) ++slot;
+    slots_[slot] = static_cast<std::uint32_t>(unlisted);
+    if (slot + 1 == slots_.size()) slots_.push_back(0);
   }
   return entries_.back();
 }

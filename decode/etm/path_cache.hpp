@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/byte_cursor.hpp"
 #include "base/hash.hpp"
 #include "decode/etm/flow_builder.hpp"
 
@@ -15,26 +16,29 @@ class PathCache {
   // An instruction: the regions in use are numbered one after the other.
   using CodeNumber = std::uint32_t;
 
-  // Sixteen bytes, since the lookup's cache misses are most of what decoding costs.
+  // Sixteen bytes, so that more of them stay in the processor's cache.
   struct Entry {
     static constexpr std::uint32_t kMostPaths = 1U << 22U;
     static constexpr std::uint32_t kMostInstructions = 1U << 10U;
     static constexpr std::int32_t kReach = 1 << 25;
     // Values of advance() that are no distance.
-    static constexpr std::int32_t kSpecial = -kReach;        // These atoms have no one path that fits here.
-    static constexpr std::int32_t kIndirect = kSpecial + 1;  // The path ends in a taken indirect branch.
+    static constexpr std::int32_t kIndirect = -kReach;       // The path ends in a taken indirect branch.
+    static constexpr std::int32_t kSpecial = kIndirect + 1;  // These atoms have no one path that fits here.
 
     std::uint64_t key = 0;  // Never 0, as no atom packet is.
     std::uint32_t path_and_instructions = 0;
     std::int32_t advance_and_branches = kSpecial * 64;
 
-    [[nodiscard]] PathId path() const { return PathId{path_and_instructions % kMostPaths}; }
-    [[nodiscard]] std::uint32_t instructions() const { return path_and_instructions / kMostPaths; }
-    [[nodiscard]] std::uint32_t branches() const {
-      return static_cast<std::uint32_t>(advance_and_branches) % 64;
+    [[nodiscard]] PathId path() const { return PathId{path_and_instructions / kMostInstructions}; }
+    // Branches in the upper half and instructions in the lower, so that one addition sums both.
+    [[nodiscard]] std::uint64_t totals() const {
+      return load<std::uint64_t>(reinterpret_cast<const std::uint8_t*>(&path_and_instructions)) &
+             ((std::uint64_t{63} << 32U) | (kMostInstructions - 1));
     }
     // The instructions from the path's start to its successor.
     [[nodiscard]] std::int32_t advance() const { return advance_and_branches >> 6; }
+    [[nodiscard]] bool is_indirect() const { return advance_and_branches < kSpecial * 64; }
+    [[nodiscard]] bool is_direct() const { return advance_and_branches >= (kSpecial + 1) * 64; }
   };
 
   [[nodiscard]] static std::uint64_t key_of(CodeNumber code, std::uint32_t packets) {
@@ -50,21 +54,21 @@ class PathCache {
   struct Table {
     const Entry* entries;
     const std::uint32_t* slots;
-    std::size_t mask;
+    unsigned shift;
 
-    [[nodiscard]] const std::uint32_t& slot_of(std::uint64_t key) const {
-      for (std::size_t slot = (key * kGoldenRatio) >> 40U;; ++slot) {
-        const std::uint32_t& index = slots[slot & mask];
-        if (entries[index].key == key) [[likely]]
-          return index;
-        if (index == 0) return index;
-      }
-    }
+    [[nodiscard]] std::size_t first_slot_of(std::uint64_t key) const { return (key * kGoldenRatio) >> shift; }
     // The entry, or an empty one.
-    [[nodiscard]] const Entry& find(std::uint64_t key) const { return entries[slot_of(key)]; }
+    [[nodiscard]] const Entry& find(std::uint64_t key) const {
+      const std::uint32_t* slot = slots + first_slot_of(key);
+      const Entry* entry = entries + *slot;
+      if (entry->key != key) [[unlikely]] {
+        while (entry != entries && entry->key != key) entry = entries + *++slot;
+      }
+      return *entry;
+    }
   };
 
-  [[nodiscard]] Table table() const { return {entries_.data(), slots_.data(), slots_.size() - 1}; }
+  [[nodiscard]] Table table() const { return {entries_.data(), slots_.data(), 64 - slot_bits_}; }
   // Works out the entry for a key whose code is in `mapping`, which is numbered from `first`.
   const Entry& learn(std::uint64_t key, FlowWorkspace& workspace, const Mapping& mapping, RegionId region,
                      CodeNumber first);
@@ -101,7 +105,9 @@ class PathCache {
   // In the order of first use, which keeps steps that run together in the same cache lines. The first is
   // empty.
   std::vector<Entry> entries_ = std::vector<Entry>(1);
-  std::vector<std::uint32_t> slots_ = std::vector<std::uint32_t>(4096);  // Entries by the hash of their keys.
+  unsigned slot_bits_ = 12;
+  // Entries by the hash of their keys. A search never wraps around, as the last slot is always free.
+  std::vector<std::uint32_t> slots_ = std::vector<std::uint32_t>((1U << slot_bits_) + 1);
   std::vector<std::optional<CodeNumber>> first_numbers_;
   CodeNumber next_number_ = 0;
   std::vector<Calls> calls_;  // By path.

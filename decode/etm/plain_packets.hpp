@@ -11,15 +11,23 @@ namespace tracepipe {
 // No function here reads further than this from the packet that it is given.
 inline constexpr std::size_t kPlainLookAhead = 80;
 
+using AddressHistory = std::array<Address, 3>;
+
 // How to read an address packet with no branch, since which form comes next cannot be predicted.
 // Indexed by the header, and the top bit of the byte after it.
 struct PlainAddressForm {
   std::uint64_t kept = 0;    // Bits that come from an earlier address.
   std::uint64_t upper = 0;   // Bits that lie in the payload where they lie in the address.
-  std::uint32_t middle = 0;  // Bits that lie one lower there.
-  std::uint16_t lowest = 0;  // And two lower.
+  std::uint64_t middle = 0;  // Bits that lie one lower there.
+  std::uint64_t lowest = 0;  // And two lower.
   std::uint8_t earlier = 0;  // Which earlier address.
   std::uint8_t length = 0;   // 0 if this is no plain AArch64 address.
+
+  [[nodiscard, gnu::always_inline]] Address address_of(std::uint64_t payload,
+                                                       const AddressHistory& history) const {
+    return (history[earlier] & kept) | (payload & upper) | ((payload << 1U) & middle) |
+           ((payload << 2U) & lowest);
+  }
 };
 
 inline constexpr auto kAddressForms = [] {
@@ -38,8 +46,6 @@ inline constexpr auto kAddressForms = [] {
   return forms;
 }();
 
-using AddressHistory = std::array<Address, 3>;
-
 struct PlainAddress {
   Address address;
   unsigned length;  // 0 if the packet is something else.
@@ -49,9 +55,7 @@ struct PlainAddress {
                                                             const AddressHistory& history) {
   const auto payload = load<std::uint64_t>(packet + 1);
   const PlainAddressForm& form = kAddressForms[*packet + ((payload & 0x80U) << 1U)];
-  return {(history[form.earlier] & form.kept) | (payload & form.upper) | ((payload << 1U) & form.middle) |
-              ((payload << 2U) & form.lowest),
-          form.length};
+  return {form.address_of(payload, history), form.length};
 }
 
 [[gnu::always_inline]] inline void remember(Address address, AddressHistory& history) {

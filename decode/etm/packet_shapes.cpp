@@ -1,0 +1,65 @@
+#include "decode/etm/packet_shapes.hpp"
+
+#include <algorithm>
+
+#include "base/vector16.hpp"
+
+namespace tracepipe {
+namespace {
+
+using Signed16 = std::int8_t __attribute__((vector_size(16)));
+
+// All ones in the bytes for which a comparison holds.
+Vector16 where(Signed16 holds) { return reinterpret_cast<Vector16>(holds); }
+
+constexpr std::uint8_t kAtomPart = StepShape::kPerAtomPacket + 1;
+
+// What each byte adds to the shape of the atom packets in front of it.
+Vector16 parts_at(const std::uint8_t* packets) {
+  const Vector16 headers = load16(packets);
+  const auto plain = [&](std::uint8_t header) {
+    return where(headers == header) & kAddressForms[header].length;
+  };
+  static_assert(StepShape::kPerEarlier == 1U << 6U);
+  const Vector16 repeated = where((headers & 0xFC) == 0x90) & ((headers << 6) | 1);
+  const Vector16 continues = where(reinterpret_cast<Signed16>(load16(packets + 1)) < 0);
+  const Vector16 short_address = where(headers == 0x95) & (2 - continues);
+  const Vector16 atom = where((headers & kFirstAtomHeader) == kFirstAtomHeader) & kAtomPart;
+  return repeated | short_address | plain(0x9A) | plain(0x9D) | atom;
+}
+
+// A payload byte looks like a timestamp's header now and then, but far less often than this.
+bool has_dense_timestamps(Bytes bytes) {
+  const Bytes sample = bytes.first(std::min<std::size_t>(bytes.size(), 2048));
+  return static_cast<std::size_t>(std::ranges::count_if(sample, is_timestamp)) > sample.size() / 32;
+}
+
+}  // namespace
+
+void PacketShapes::work_out(Bytes bytes, bool timed) {
+  known_ = true;
+  dense_ = timed && has_dense_timestamps(bytes);
+  if (dense_) return;
+  if (numbers_.size() < bytes.size()) numbers_.resize(bytes.size());
+  const std::uint8_t* const packets = bytes.data();
+  std::uint8_t* const numbers = numbers_.data();
+
+  // The parts run ahead of the shapes that replace them, so that their stores are done when they are read.
+  constexpr std::size_t kAhead = 1024;
+  const std::size_t end = bytes.size() - kPlainLookAhead;
+  for (std::size_t at = 0, parts = 0; at < end;) {
+    const std::size_t until = std::min(at + kAhead, end);
+    for (; parts < until + (2 * sizeof(Vector16)); parts += sizeof(Vector16))
+      store16(numbers + parts, parts_at(packets + parts));
+    for (; at < until; at += sizeof(Vector16)) {
+      const auto from = [&](std::size_t next, Vector16 rest) {
+        const Vector16 parts = load16(numbers + at + next);
+        return parts + (where(parts == kAtomPart) & rest);
+      };
+      const Vector16 fifth = load16(numbers + at + 4);
+      store16(numbers + at, from(1, from(2, from(3, fifth & ~where(fifth == kAtomPart)))) + 1);
+    }
+  }
+}
+
+}  // namespace tracepipe
