@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/vector16.hpp"
 #include "decode/model/flow_table.hpp"
 
 namespace tracepipe::tpz {
@@ -10,6 +11,13 @@ class PathSet {
   void make_room_for(std::size_t paths) { words_.resize(std::max(words_.size(), (paths + 63) / 64)); }
   // There must be room for it.
   void insert(PathId path) { words_[raw(path) / 64] |= std::uint64_t{1} << (raw(path) % 64); }
+
+  // Inserts each path whose byte is 1. They come in multiples of 64.
+  void insert_marked(Bytes marks) {
+    make_room_for(marks.size());
+    for (std::size_t at = 0; at < marks.size(); at += sizeof(Vector16))
+      words_[at / 64] |= std::uint64_t{low_bits(load16(&marks[at]))} << (at % 64);
+  }
 
   // Adds the other's paths, and calls visit(PathId) for each that is new.
   template <class Visit>

@@ -77,14 +77,14 @@ class OffsetStack {
   // Each replaces the entry at `top`, and returns the new top.
   [[nodiscard]] std::size_t replace(std::size_t top, const FewPushes& pushes, unsigned count) {
     std::memcpy(&offsets_[top], &pushes, sizeof(pushes));
-    return trimmed(std::max<std::size_t>(top + count, 1) - 1);
+    return trimmed(top + count - 1);
   }
   // produce(push) calls push(offset) at most 64 times.
   template <class Produce>
   [[nodiscard]] std::size_t replace(std::size_t top, Produce produce) {
     offsets_[top] = 0;
     produce([&](FileOffset offset) { offsets_[top++] = static_cast<std::uint32_t>(offset); });
-    return trimmed(std::max<std::size_t>(top, 1) - 1);
+    return trimmed(top - 1);
   }
 
  private:
@@ -95,6 +95,7 @@ class OffsetStack {
     if (top < kMostEntries) [[likely]] {
       return top;
     }
+    if (top + 1 == 0) return 0;  // A return whose call was not seen.
     std::copy(offsets_.begin() + kForgotten, offsets_.end(), offsets_.begin());
     return top - kForgotten;
   }

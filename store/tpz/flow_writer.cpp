@@ -17,6 +17,19 @@ std::uint8_t* put_jump(std::uint8_t* at, std::uint64_t distance) {
   return put_varint(at, zigzag(distance));
 }
 
+// The same with no branch on the number's length, which cannot be predicted. It may write past the end.
+std::uint8_t* put_near_jump(std::uint8_t* at, std::uint64_t distance) {
+  const std::uint64_t code = zigzag(signed_shift(distance, 2));
+  if (distance % 4 != 0 || code >> 28U != 0) [[unlikely]]
+    return put_jump(at, distance);
+  const std::uint64_t halves = (code & 0x3FFFU) | ((code >> 14U) << 16U);
+  const std::uint64_t digits = halves + (halves & 0x3F80'3F80U);
+  const auto more = static_cast<unsigned>(std::bit_width(digits | 1U) - 1) / 8;
+  const std::uint64_t bytes = kFlowJump | ((digits | (0x80'8080U >> (24 - (8 * more)))) << 8U);
+  std::memcpy(at, &bytes, sizeof(bytes));
+  return at + 2 + more;
+}
+
 bool is_set(Location location) { return location.address != 0 || location.mapping != kNoMapping; }
 
 }  // namespace
@@ -97,18 +110,22 @@ std::size_t FlowWriter::write_steps(const Batch& batch, std::span<const Step> st
   constexpr std::size_t kMostAtOnce = 1024;
   const Step* step = steps.data();
   const Step* const end = step + std::min(steps.size(), kMostAtOnce);
-  const MappingIndex mapping = step->mapping;
+  const auto mapping = std::bit_cast<std::uint64_t>(Step{PathId{0}, step->mapping});
   const std::span<const PathCodes::Code> codes = table.codes;
+  std::uint8_t* const ran = table.ran.data();
   std::uint8_t* out =
       columns_[Column::flow].room_for(kMostAtOnce * (kMostJumpBytes + sizeof(PathCodes::Code::bytes)));
   std::size_t top = position.top;
 
-  for (; step != end && step->mapping == mapping && raw(step->path) < codes.size(); ++step) {
-    const PathCodes::Code& code = codes[raw(step->path)];
-    if (code.form != Form::quick) break;
-    table.use.ran.insert(step->path);
-    if (const std::uint32_t predicted = position.stack[top]; code.start != predicted) {
-      out = put_jump(out, std::uint64_t{code.start} - predicted);
+  for (; step != end; ++step) {
+    // In another mapping, it is larger than any path.
+    const std::uint64_t path = std::bit_cast<std::uint64_t>(*step) ^ mapping;
+    if (path >= codes.size() || codes[path].form != Form::quick) [[unlikely]]
+      break;
+    const PathCodes::Code& code = codes[path];
+    ran[path] = 1;
+    if (const std::uint32_t predicted = position.stack[top]; code.start != predicted) [[unlikely]] {
+      out = put_near_jump(out, std::uint64_t{code.start} - predicted);
     }
     std::memcpy(out, &code.bytes, sizeof(code.bytes));
     out += code.byte_count;

@@ -5,17 +5,14 @@ namespace tracepipe::tpz {
 PathCodes::Table& PathCodes::of(const std::shared_ptr<const FlowTable>& flow) {
   auto found = std::ranges::find(tables_, flow->serial(), &Table::serial);
   if (found == tables_.end()) found = tables_.insert(found, {.flow = flow, .serial = flow->serial()});
-  if (!found->use.table) {
-    found->use.table = flow;
-    found->use.ran.make_room_for(found->codes.size());
-  }
+  if (!found->use.table) found->use.table = flow;
   return *found;
 }
 
 PathCodes::Form PathCodes::use(Table& table, PathId path) {
   if (raw(path) >= table.codes.size()) {
-    table.codes.resize(std::size_t{raw(path)} + 256);
-    table.use.ran.make_room_for(table.codes.size());
+    table.codes.resize(((std::size_t{raw(path)} / 256) + 1) * 256);
+    table.ran.resize(table.codes.size());
   }
   const Code& code = table.codes[raw(path)];
   if (code.form == Form::unseen) learn(table, path);
@@ -23,7 +20,7 @@ PathCodes::Form PathCodes::use(Table& table, PathId path) {
     table.use.spelled_out.make_room_for(table.codes.size());
     table.use.spelled_out.insert(path);
   } else {
-    table.use.ran.insert(path);
+    table.ran[raw(path)] = 1;
   }
   return code.form;
 }
@@ -59,7 +56,10 @@ std::vector<CodeUse::Paths> PathCodes::finish_frame() {
       std::ranges::any_of(tables_, [](const Table& table) { return table.flow.expired(); });
   std::vector<CodeUse::Paths> used;
   for (Table& table : tables_) {
-    if (table.use.table) used.push_back(std::exchange(table.use, {}));
+    if (!table.use.table) continue;
+    table.use.ran.insert_marked(table.ran);
+    std::ranges::fill(table.ran, 0);
+    used.push_back(std::exchange(table.use, {}));
   }
   if (table_died) *this = {};
   return used;

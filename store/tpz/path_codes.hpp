@@ -29,6 +29,8 @@ class PathCodes {
     std::vector<Code> codes;  // By path.
     std::vector<bool> agreeing_blocks;
     CodeUse::Paths use;  // By the frame being made.
+    std::vector<std::uint8_t>
+        ran;  // In place of `use.ran` until the frame ends, as a byte is quicker to set.
   };
 
   [[nodiscard]] Table& of(const std::shared_ptr<const FlowTable>& flow);

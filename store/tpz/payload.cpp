@@ -17,7 +17,7 @@ constexpr int kWindowLog = 19;
 
 // So fast a level that it hardly looks for repeats, and only codes single bytes by their frequency.
 constexpr int kBytesOnly = -1000;
-constexpr int kFaster = -2;
+constexpr int kFaster = -3;
 constexpr int kFast = 1;
 constexpr int kThorough = 3;
 
