@@ -8,9 +8,10 @@ void DataNameCache::clear() {
   found_.clear();
 }
 
-void DataNameCache::meet(const DataNames& names, Pid pid, Asker& asker) {
+void DataNameCache::meet(const DataNames& names, Pid pid, KnownAsker& known) {
   if (slots_.empty()) clear();
-  asker = {names.serial(), pid, {pid == kNoPid ? 0 : names.version_of(pid), names.version_of(kNoPid)}};
+  known = {names.serial(),
+           {&names, pid, {pid == kNoPid ? 0 : names.version_of(pid), names.version_of(kNoPid)}}};
 }
 
 const DataNameCache::Found& DataNameCache::search(const DataNames& names, Pid pid, std::uint64_t version,

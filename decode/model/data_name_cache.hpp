@@ -22,19 +22,33 @@ class DataNameCache {
 
   explicit DataNameCache(Observer observer = {}) : observer_(std::move(observer)) {}
 
-  // Valid until the next call.
-  [[nodiscard]] const Found& at(const DataNames* names, Pid pid, Address address, Time time) {
-    if (names == nullptr) return nothing_;
-    Asker& asker = askers_[((names->serial() * 61) + static_cast<std::uint32_t>(pid)) % kAskers];
-    if (asker.names != names->serial() || asker.pid != pid) [[unlikely]] {
-      meet(*names, pid, asker);
+  // Whose addresses are asked for, worked out once for many of them.
+  struct Asker {
+    const DataNames* names = nullptr;
+    Pid pid = kNoPid;
+    std::array<std::uint64_t, 2> versions{};  // Of its process and of the kernel.
+  };
+
+  [[nodiscard]] Asker asker_for(const DataNames& names, Pid pid) {
+    KnownAsker& known = askers_[((names.serial() * 61) + static_cast<std::uint32_t>(pid)) % kAskers];
+    if (known.names != names.serial() || known.asker.pid != pid) [[unlikely]] {
+      meet(names, pid, known);
     }
+    return known.asker;
+  }
+
+  // Each is valid until the next call.
+  [[nodiscard]] const Found& at(const Asker& asker, Address address, Time time) {
     const std::uint64_t version = asker.versions[address >> 63U];
+#pragma GCC unroll 3
     for (std::size_t level = 0; level < kShifts.size(); ++level) {
       const Slot& slot = slot_for(level, version, address);
       if (slot.holds(version, address, time)) return *slot.found;
     }
-    return search(*names, pid, version, address, time);
+    return search(*asker.names, asker.pid, version, address, time);
+  }
+  [[nodiscard]] const Found& at(const DataNames* names, Pid pid, Address address, Time time) {
+    return names == nullptr ? nothing_ : at(asker_for(*names, pid), address, time);
   }
 
   void clear();
@@ -45,10 +59,9 @@ class DataNameCache {
   // A slot stands for 16 MiB, a page or a word.
   static constexpr std::array<unsigned, 3> kShifts{24, 12, 2};
 
-  struct Asker {
-    std::uint64_t names = 0;
-    Pid pid = kNoPid;
-    std::array<std::uint64_t, 2> versions{};  // Of its process and of the kernel.
+  struct KnownAsker {
+    std::uint64_t names = 0;  // Their serial.
+    Asker asker;
   };
 
   struct Slot {
@@ -68,12 +81,12 @@ class DataNameCache {
   Slot& slot_for(std::size_t level, std::uint64_t version, Address address) {
     return slots_[(level * kSlotsPerLevel) + (((address >> kShifts[level]) + version) % kSlotsPerLevel)];
   }
-  void meet(const DataNames& names, Pid pid, Asker& asker);
+  void meet(const DataNames& names, Pid pid, KnownAsker& known);
   const Found& search(const DataNames& names, Pid pid, std::uint64_t version, Address address, Time time);
 
   Observer observer_;
   Found nothing_;
-  std::array<Asker, kAskers> askers_{};
+  std::array<KnownAsker, kAskers> askers_{};
   std::vector<Slot> slots_;
   std::map<std::pair<std::uint64_t, Address>, Slot> known_;  // By version and last address.
   std::deque<Found> found_;

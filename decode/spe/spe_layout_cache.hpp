@@ -12,13 +12,21 @@ namespace tracepipe {
 // that are headers or padding in every layout hash to a guess, which one comparison confirms.
 class SpeLayoutCache {
  public:
-  // Reads SpeLayout::kLongestPattern bytes. Null if no layout fits.
+  // Each reads SpeLayout::kLongestPattern bytes. Null if no layout fits.
   [[nodiscard]] const SpeLayout* match(const std::uint8_t* record) {
-    const SpeLayout*& guess = guesses_[signature_of(record)];
-    if (guess == nullptr || !fits(*guess, record)) [[unlikely]] {
-      guess = search(record);
+    const SpeLayout*& layout = guesses_[signature_of(record)];
+    if (layout == nullptr || !fits(*layout, record)) [[unlikely]] {
+      layout = search(record);
     }
-    return guess;
+    return layout;
+  }
+
+  // The two halves of match(), for a loop each. They do not search.
+  [[nodiscard]] const SpeLayout* guess(const std::uint8_t* record) const {
+    return guesses_[signature_of(record)];
+  }
+  [[nodiscard]] static bool confirm(const SpeLayout* layout, const std::uint8_t* record) {
+    return layout != nullptr && fits(*layout, record);
   }
 
   void remember(const SpeLayout& layout);
@@ -31,8 +39,9 @@ class SpeLayoutCache {
 #pragma GCC unroll 4
     for (std::size_t at = 0; at < kUsualSize; at += sizeof(Vector16))
       sum += load16(record + at) & load16(&common_mask_[at]);
-    const auto [low, high] = std::bit_cast<std::array<std::uint64_t, 2>>(sum);
-    return static_cast<std::uint8_t>(((low + (3 * high)) * kGoldenRatio) >> 56U);
+    using Words = std::uint64_t __attribute__((vector_size(16)));
+    const auto words = reinterpret_cast<Words>(sum);
+    return static_cast<std::uint8_t>(((words[0] + (3 * words[1])) * kGoldenRatio) >> 56U);
   }
 
   [[nodiscard]] static bool fits(const SpeLayout& layout, const std::uint8_t* record) {

@@ -4,25 +4,51 @@
 
 namespace tracepipe {
 
-// Finding a layout is a long chain of loads. In a loop of its own, the CPU overlaps many of those.
+namespace {
+
+constexpr std::size_t kPrefetchDistance = 2048;  // Another core has just written the bytes.
+
+}  // namespace
+
+// Finding a layout is a long chain of loads. In short loops of their own, the CPU overlaps many of those.
+std::size_t SpeRecordReader::find_evenly_spaced(Bytes bytes) {
+  const std::size_t length = usual_length_;
+  if (!evenly_spaced_ || bytes.size() < (found_.size() * length) + kReadAtOnce) return 0;
+  const std::uint8_t* record = bytes.data();
+  for (Found& each : found_) {
+    __builtin_prefetch(record + kPrefetchDistance);
+    each = {layouts_.guess(record), record};
+    record += length;
+  }
+  std::size_t count = 0;
+  for (const auto& [layout, start] : found_) {
+    if (!SpeLayoutCache::confirm(layout, start) || layout->length != length) break;
+    ++count;
+  }
+  return count;
+}
+
 std::span<const SpeRecordReader::Found> SpeRecordReader::find_known(Bytes bytes, std::size_t& at) {
-  constexpr std::size_t kPrefetchDistance = 2048;
-  Found* found = found_.data();
+  const std::size_t evenly_spaced = find_evenly_spaced(bytes.subspan(at));
+  at += evenly_spaced * usual_length_;
+  Found* found = found_.data() + evenly_spaced;
   std::size_t usual_length = usual_length_;
-  const std::uint8_t* record = &bytes[at];
+  const std::uint8_t* record = bytes.data() + at;
   std::size_t left = bytes.size() - at;
   bool padded = false;
+  bool even = true;
   while (left != 0 && found != found_.data() + found_.size()) {
     if (left < kReadAtOnce && !std::exchange(padded, true)) [[unlikely]] {
       std::copy_n(record, left, padded_.data());
       record = padded_.data();
     }
     if (*record == 0) {
+      even = false;
       ++record;
       --left;
       continue;
     }
-    __builtin_prefetch(record + kPrefetchDistance);  // Another core has just written them.
+    __builtin_prefetch(record + kPrefetchDistance);
     const SpeLayout* layout = layouts_.match(record);
     if (layout == nullptr || layout->length > left) [[unlikely]] {
       break;
@@ -31,6 +57,7 @@ std::span<const SpeRecordReader::Found> SpeRecordReader::find_known(Bytes bytes,
     // A branch, so that finding the next record need not wait for this one's layout.
     if (layout->length != usual_length) [[unlikely]] {
       usual_length = layout->length;
+      even = false;
       asm volatile("");  // Or the compiler folds it away.
     }
     record += usual_length;
@@ -38,6 +65,7 @@ std::span<const SpeRecordReader::Found> SpeRecordReader::find_known(Bytes bytes,
   }
   at = bytes.size() - left;
   usual_length_ = usual_length;
+  evenly_spaced_ = even;
   return {found_.data(), found};
 }
 

@@ -43,12 +43,15 @@ class SpeRecordReader {
 
   // The next few records of known layouts, past which it moves `at`.
   std::span<const Found> find_known(Bytes bytes, std::size_t& at);
+  // Puts the records at the start that have the usual length in found_, and counts them.
+  std::size_t find_evenly_spaced(Bytes bytes);
   // A whole record becomes the first of found_.
   SpeRecordState learn(Bytes bytes);
 
   SpeLayoutCache layouts_;
   SpeLayout learned_;
   std::size_t usual_length_ = 0;
+  bool evenly_spaced_ = false;  // The last records had that length, and no padding between them.
   std::array<Found, 64> found_{};
   std::array<std::uint8_t, kLongestSpeRecord + kReadAtOnce> padded_{};
 };

@@ -20,6 +20,11 @@ void ColumnWriter::grow(std::size_t count) {
   limit_ = data_.get() + capacity;
 }
 
+void ColumnWriter::repeat_varint(std::uint64_t value, std::size_t times) {
+  if (value < 0x80) return wrote_up_to(std::fill_n(room_for(times), times, static_cast<std::uint8_t>(value)));
+  for (; times != 0; --times) varint(value);
+}
+
 void ColumnWriter::append(Bytes bytes) {
   end_ = std::copy_n(bytes.data(), bytes.size(), room_for(bytes.size()));
 }

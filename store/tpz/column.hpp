@@ -57,6 +57,7 @@ class ColumnWriter {
     *at = static_cast<std::uint8_t>(value);
   }
   void varint(std::uint64_t value) { end_ = put_varint(room_for(kMostVarintBytes), value); }
+  void repeat_varint(std::uint64_t value, std::size_t times);
   void difference(std::uint64_t value) { varint(zigzag(value)); }
   // A Pid, a Tid or a Cpu, of which -1 is "none".
   template <class Id>

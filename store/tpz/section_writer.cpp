@@ -20,23 +20,6 @@ std::size_t bulk_of(const Sample& sample) {
 std::size_t bulk_of(const KeptTrace& kept) { return kMeasureEveryBytes + kept.piece.bytes.size(); }
 std::size_t bulk_of(const auto& /*item*/) { return 0; }
 
-void name_data_of(std::span<const SpeWriter::Record> records, TableWriter& tables) {
-  // Which records have a data address cannot be predicted, so they are picked out without a branch.
-  std::array<const SpeWriter::Record*, 64> picked;
-  while (!records.empty()) {
-    const std::span some = records.first(std::min(records.size(), picked.size()));
-    records = records.subspan(some.size());
-    std::size_t count = 0;
-    for (const SpeWriter::Record& record : some) {
-      picked[count] = &record;
-      count += static_cast<std::size_t>(record.sample->has(SpeField::data));
-    }
-    for (const SpeWriter::Record* record : std::span(picked).first(count))
-      tables.name_data(*record->batch, record->sample->origin, record->sample->data_address(),
-                       record->sample->time);
-  }
-}
-
 }  // namespace
 
 SectionWriter::SectionWriter(ColumnWriters& columns, PathCodes& codes, FrameSize frame_size)
@@ -108,7 +91,9 @@ void SectionWriter::write_item(const Batch& batch, const Span& span, const Item&
   other_times_.write(item.time);
   others_.write(batch, item);
   if constexpr (std::is_same_v<Item, Sample>) {
-    if (item.address != 0) tables_.name_data(batch, item.origin, item.address, item.time);
+    if (item.address != 0)
+      std::ignore =
+          tables_.data_names().at(batch.data_names.get(), batch[item.origin].pid, item.address, item.time);
     list_too_long_ |= std::max(item.frames, item.branches) > kMostListEntries;
   }
 }
@@ -135,44 +120,23 @@ void SectionWriter::write_next(const std::vector<Item>& items, std::span<const B
   done = index == span.end ? Progress{done.spans + 1} : Progress{done.spans, index - span.begin};
 }
 
-// Writes the order of SPE records, up to another kind of item or a full block.
-void SectionWriter::write_next(const std::vector<SpeSample>& /*items*/, std::span<const BatchSpan> spans,
+// Writes a stretch of SPE records that have one origin.
+void SectionWriter::write_next(const std::vector<SpeSample>& items, std::span<const BatchSpan> spans,
                                Progress& done) {
-  const std::span<SpeWriter::Record> room = spe_.room();
-  SpeWriter::Record* next = room.data();
-  SpeWriter::Record* const limit = next + room.size();
-  const BatchSpan* each = &spans[done.spans];
-  const BatchSpan* const end = spans.data() + spans.size();
-  std::uint32_t index = each->span.begin + done.items;
-  ColumnWriter& order = columns_[Column::order];
-  const std::size_t most_order_bytes = room.size() * kMostVarintBytes;
-  std::uint8_t* out = order.room_for(most_order_bytes);
-  do {
-    tables_.select(*each->batch);
-    const TableWriter::Source* const sources = tables_.sources();
-    const std::uint64_t span_key = TableWriter::key_of(each->span);
-    const SpeSample* sample = each->batch->spe.data() + index;
-    for (; index != each->span.end && next != limit; ++index, ++sample) {
-      const TableWriter::Source& source = sources[raw(sample->origin)];
-      if (source.span_key == span_key && thread_on_track_[source.track] == source.thread) [[likely]] {
-        std::memcpy(out, &source.order, sizeof(source.order));
-        out += source.order_bytes;
-      } else {
-        order.wrote_up_to(out);
-        write_order(each->span, sample->origin);
-        out = order.room_for(most_order_bytes);
-      }
-      *next++ = {sample, each->batch, source.serial, source.track, source.tid};
-    }
-    if (index != each->span.end || ++each == end) break;
-    index = each->span.begin;
-  } while (each->span.kind == ItemKind::spe);
-  order.wrote_up_to(out);
-  done = {static_cast<std::size_t>(each - spans.data()), each == end ? 0 : index - each->span.begin};
-  const auto count = static_cast<std::size_t>(next - room.data());
-  name_data_of(room.first(count), tables_);
-  spe_.added(count);
-  if (next == limit) spe_.write_block(times_);
+  const auto& [batch, span] = spans[done.spans];
+  const std::span left = span.of(items).subspan(done.items);
+  const std::span samples = left.first(std::min(left.size(), SpeWriter::kMostAtOnce));
+  const OriginIndex origin = samples.front().origin;
+  const auto end =
+      std::ranges::find_if(samples, [origin](const SpeSample& sample) { return sample.origin != origin; });
+  const auto count = static_cast<std::uint32_t>(end - samples.begin());
+  done = count == left.size() ? Progress{done.spans + 1} : Progress{done.spans, done.items + count};
+
+  tables_.select(*batch);
+  const TableWriter::Source& source = tables_.source_of(span, origin);
+  write_order(source.track, source.thread);
+  columns_[Column::order].repeat_varint(order_of(source.track), count - 1);
+  spe_.write({samples.first(count), batch, source.serial, source.track}, times_);
   count_items(count, count * kBytesPerItem);
 }
 
@@ -182,7 +146,6 @@ void SectionWriter::write(std::span<const BatchSpan> spans, Progress& done) {
     if (std::exchange(lane_, next.span.lane) != next.span.lane) lane_memory_ = 0;
     next.batch->with_items(next.span.kind, [&](const auto& items) { write_next(items, spans, done); });
   }
-  spe_.write_block(times_);
 }
 
 void SectionWriter::write(const ClockAnchor& anchor) {

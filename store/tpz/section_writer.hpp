@@ -29,7 +29,7 @@ class SectionWriter {
   void write(std::span<const BatchSpan> spans, Progress& done);
 
   [[nodiscard]] bool frame_is_full() const { return full_; }
-  [[nodiscard]] bool frame_has_items() const { return !times_.empty() || spe_.has_block(); }
+  [[nodiscard]] bool frame_has_items() const { return !times_.empty(); }
   [[nodiscard]] bool tables_are_full() const;
   [[nodiscard]] bool frame_has_flow() const { return flow_.steps_in_frame() != 0; }
   // True if an item was so large that readers would refuse the frame. No real trace comes near.

@@ -32,6 +32,13 @@ struct ShapeKey {
     return source | (std::uint64_t{fields} << 32U) | (std::uint64_t{raw(kind)} << 48U) |
            (std::uint64_t{operation} << 56U);
   }
+  // The same in one load.
+  [[nodiscard]] static std::uint64_t details_of(const SpeSample& sample) {
+    static_assert(offsetof(SpeSample, operation) == offsetof(SpeSample, source) + 7);
+    return load<std::uint64_t>(reinterpret_cast<const std::uint8_t*>(&sample) + offsetof(SpeSample, source));
+  }
+
+  bool operator==(const ShapeKey&) const = default;
 };
 
 struct alignas(64) Shape {

@@ -3,33 +3,22 @@
 #include <bit>
 #include <utility>
 
-#include "base/vector16.hpp"
-
 namespace tracepipe::tpz {
 namespace {
 
-std::uint32_t hash_of(const ShapeKey& key) {
+[[gnu::always_inline]] inline std::size_t hash_of(const ShapeKey& key) {
   const std::uint64_t folded = key.pc ^ std::rotl(key.target, 21) ^ std::rotl(key.previous_target, 11) ^
                                std::rotl(key.events, 32) ^ std::rotl(key.details, 45) ^
                                std::rotl(key.mappings, 27);
-  return static_cast<std::uint32_t>(((folded ^ (folded >> 32U)) * kGoldenRatio) >> 44U);
-}
-
-bool same(const ShapeKey& first, const ShapeKey& second) {
-  const auto difference_at = [&](std::size_t offset) {
-    return load16(reinterpret_cast<const std::uint8_t*>(&first) + offset) ^
-           load16(reinterpret_cast<const std::uint8_t*>(&second) + offset);
-  };
-  static_assert(sizeof(ShapeKey) == 48);
-  return all_zero(difference_at(0) | difference_at(16) | difference_at(32));
+  return ((folded ^ (folded >> 32U)) * kGoldenRatio) >> 44U;
 }
 
 // Where a shape's number is, or would be.
-std::uint16_t& slot_of(const ShapeKey& key, std::size_t hash, std::span<std::uint16_t> numbers,
-                       const Shape* shapes) {
-  for (;; ++hash) {
+[[gnu::always_inline]] inline std::uint16_t& slot_of(const ShapeKey& key, std::span<std::uint16_t> numbers,
+                                                     const Shape* shapes) {
+  for (std::size_t hash = hash_of(key);; ++hash) {
     std::uint16_t& number = numbers[hash & (numbers.size() - 1)];
-    if (number == 0 || same(shapes[std::size_t{number} - 1].key, key)) [[likely]] {
+    if (number == 0 || shapes[std::size_t{number} - 1].key == key) [[likely]] {
       return number;
     }
   }
@@ -42,13 +31,11 @@ SpeWriter::SpeWriter(ColumnWriters& columns, TableWriter& tables)
       tables_(tables),
       times_(columns[Column::spe_times], columns[Column::spe_times_rest]) {}
 
-void SpeWriter::write_block(TimeRange& range) {
-  if (size_ == 0) return;
-  make_keys();
-  times_.write_each(block(), [](const Record& record) { return record.sample->time; }, range);
-  write_latencies();
-  write_shapes();
-  records_in_frame_ += std::exchange(size_, 0);
+void SpeWriter::write(const Stretch& stretch, TimeRange& range) {
+  times_.write_each(stretch.samples, [](const SpeSample& sample) { return sample.time; }, range);
+  write_latencies(stretch);
+  write_shapes(stretch);
+  records_in_frame_ += stretch.samples.size();
 }
 
 void SpeWriter::finish_frame() {
@@ -56,62 +43,23 @@ void SpeWriter::finish_frame() {
   records_in_frame_ = last_announced_at_ = 0;
 }
 
-void SpeWriter::make_keys() {
-  constexpr unsigned kMovingFields = raw(SpeField::target) | raw(SpeField::previous_target);
-  relocations_.resize(kRelocations);
-  Relocation* const relocations = relocations_.data();
-  const std::uint16_t* const numbers = numbers_.data();
-  const std::size_t last_slot = numbers_.size() - 1;
-  const auto before_shapes = reinterpret_cast<std::uintptr_t>(model_.shapes.data()) - sizeof(Shape);
-  Lookup* lookup = lookups_.data();
-  for (const Record& record : block()) {
-    const SpeSample& sample = *record.sample;
-    const std::uint64_t source_and_fields =
-        (std::uint64_t{record.source} << 32U) | (sample.fields & kMovingFields);
-    const std::uint64_t mappings =
-        raw(sample.pc_mapping) | (std::uint64_t{raw(sample.target_mapping)} << 32U);
-    // Sources are numbered in turn, and this step spreads any number of them evenly, as no hash would.
-    constexpr std::size_t kGoldenStep = 2531;
-    const std::size_t of_source = (std::size_t{raw(sample.pc_mapping)} * 3) + (sample.fields & kMovingFields);
-    Relocation& known = relocations[((record.source * kGoldenStep) + of_source) % kRelocations];
-    if (known.source_and_fields != source_and_fields || known.mappings != mappings ||
-        known.announcements != announcements_[record.track % announcements_.size()]) [[unlikely]] {
-      known.source_and_fields = source_and_fields;
-      known.mappings = mappings;
-      relocate(record, known);
-    }
-    const ShapeKey key{.pc = sample.pc_payload - known.shifts[0],
-                       .target = sample.target_payload - known.shifts[1],
-                       .previous_target = sample.previous_target_payload - known.shifts[2],
-                       .events = sample.events,
-                       .details = ShapeKey::details_of(sample.source, sample.fields, sample.operation_class,
-                                                       sample.operation),
-                       .mappings = known.named};
-    const std::uint32_t hash = hash_of(key);
-    *lookup++ = {key, hash, known.stand_in};
-    const std::uintptr_t shape = before_shapes + (numbers[hash & last_slot] * sizeof(Shape));
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): for a new shape, it is no pointer to anything.
-    __builtin_prefetch(reinterpret_cast<const void*>(shape));
-  }
-}
-
-[[gnu::noinline]] void SpeWriter::relocate(const Record& record, Relocation& relocation) {
-  const SpeSample& sample = *record.sample;
-  tables_.select(*record.batch);
-  StandIn pc = role_of(*record.batch, sample.pc_mapping);
-  StandIn target = role_of(*record.batch, sample.target_mapping);
+[[gnu::noinline]] void SpeWriter::relocate(const Stretch& stretch, const SpeSample& sample,
+                                           Relocation& relocation) {
+  StandIn pc = role_of(*stretch.batch, sample.pc_mapping);
+  StandIn target = role_of(*stretch.batch, sample.target_mapping);
   // Two copies in one process cannot both stand in at once.
   if (pc.named == target.named && pc.mapping != target.mapping) {
     pc = {pc.mapping, pc.mapping};
     target = {target.mapping, target.mapping};
   }
-  announce(record, pc);
-  if (target.named != pc.named) announce(record, target);
+  const std::size_t position = records_in_frame_ + static_cast<std::size_t>(&sample - stretch.samples.data());
+  announce(stretch.track, position, pc);
+  if (target.named != pc.named) announce(stretch.track, position, target);
   relocation.shifts = {pc.shift, target.shift_of(sample, SpeField::target),
                        pc.shift_of(sample, SpeField::previous_target)};
   relocation.named = pc.named | (std::uint64_t{target.named} << 32U);
   relocation.stand_in = pc.named != pc.mapping ? pc.mapping : 0;
-  relocation.announcements = announcements_[record.track % announcements_.size()];
+  relocation.announcements = announcements_[stretch.track % announcements_.size()];
 }
 
 StandIn SpeWriter::role_of(const Batch& batch, MappingIndex index) {
@@ -128,36 +76,35 @@ StandIn SpeWriter::role_of(const Batch& batch, MappingIndex index) {
   return roles_[number];
 }
 
-void SpeWriter::announce(const Record& record, StandIn role) {
-  if (role.named == 0 || model_.stand_in(record.track, role.named).mapping == role.mapping) return;
-  if (model_.set_stand_in(record.track, role)) tables_.add_weight(kEntryWeight);
-  ++announcements_[record.track % announcements_.size()];
-  const std::size_t position = records_in_frame_ + static_cast<std::size_t>(&record - block_.data());
+void SpeWriter::announce(std::uint32_t track, std::size_t position, StandIn role) {
+  if (role.named == 0 || model_.stand_in(track, role.named).mapping == role.mapping) return;
+  if (model_.set_stand_in(track, role)) tables_.add_weight(kEntryWeight);
+  ++announcements_[track % announcements_.size()];
   ColumnWriter& out = columns_[Column::spe_stand_ins];
   out.varint(position - std::exchange(last_announced_at_, position));
   out.varint(role.named);
   out.varint(role.mapping);
 }
 
-void SpeWriter::write_latencies() {
+void SpeWriter::write_latencies(const Stretch& stretch) {
+  const std::size_t size = stretch.samples.size();
+  const auto tid = static_cast<std::uint32_t>(raw(stretch.origin().tid));
   ColumnWriter& rest = columns_[Column::spe_latency_rest];
-  std::uint8_t* issue = columns_[Column::spe_issue].room_for(size_);
-  std::uint8_t* execution = columns_[Column::spe_execution].room_for(size_);
-  std::uint8_t* translation = columns_[Column::spe_translation].room_for(size_);
-  std::uint8_t* context = columns_[Column::spe_contexts].room_for(size_ * kMostVarintBytes);
-  for (const Record& record : block()) {
-    const SpeSample& sample = *record.sample;
+  std::uint8_t* issue = columns_[Column::spe_issue].room_for(size);
+  std::uint8_t* execution = columns_[Column::spe_execution].room_for(size);
+  std::uint8_t* translation = columns_[Column::spe_translation].room_for(size);
+  std::uint8_t* context = columns_[Column::spe_contexts].room_for(size * kMostVarintBytes);
+  for (const SpeSample& sample : stretch.samples) {
     const unsigned fields = sample.fields;
     const std::uint16_t to_issue = sample.issue_latency;
     const std::uint16_t to_translate = sample.translation_latency;
     const auto to_execute = static_cast<std::uint16_t>(sample.total_latency - to_issue - to_translate);
-    const std::uint32_t foreign = sample.context ^ static_cast<std::uint32_t>(raw(record.tid));
     *issue++ = first_of_split(to_issue, rest);
     *execution++ = first_of_split(to_execute, rest);
     // Written in any case, since only loads and stores have one, and those come at random.
     *translation = first_of_split(to_translate, rest);
     translation += (fields & raw(SpeField::translation_latency)) != 0 ? 1 : 0;
-    if ((fields & raw(SpeField::context)) != 0) context = put_varint(context, foreign);
+    if ((fields & raw(SpeField::context)) != 0) context = put_varint(context, sample.context ^ tid);
   }
   columns_[Column::spe_issue].wrote_up_to(issue);
   columns_[Column::spe_execution].wrote_up_to(execution);
@@ -165,36 +112,49 @@ void SpeWriter::write_latencies() {
   columns_[Column::spe_contexts].wrote_up_to(context);
 }
 
-[[gnu::flatten]] void SpeWriter::write_shapes() {
-  const std::size_t size = size_;
-  std::uint8_t* const low = columns_[Column::spe_shape_low].room_for(size);
-  std::uint8_t* const high = columns_[Column::spe_shape_high].room_for(size);
+[[gnu::noinline]] void SpeWriter::write_shapes(const Stretch& stretch) {
+  constexpr unsigned kMovingFields = raw(SpeField::target) | raw(SpeField::previous_target);
+  // Sources are numbered in turn, and this step spreads any number of them evenly, as no hash would.
+  constexpr std::size_t kGoldenStep = 2531;
+  relocations_.resize(kRelocations);
+  const std::size_t first_relocation = stretch.source * kGoldenStep;
+  const std::uint64_t source = std::uint64_t{stretch.source} << 32U;
+  const std::uint32_t& announcements = announcements_[stretch.track % announcements_.size()];
+  std::uint8_t* low = columns_[Column::spe_shape_low].room_for(stretch.samples.size());
+  std::uint8_t* high = columns_[Column::spe_shape_high].room_for(stretch.samples.size());
   Access* access = accesses_.data();
   std::span numbers(numbers_);
-  const Shape* shapes = model_.shapes.data();
-  for (std::size_t index = 0; index < size; ++index) {
-    const Lookup& lookup = lookups_[index];
-    unsigned number = slot_of(lookup.key, lookup.hash, numbers, shapes);
-    low[index] = static_cast<std::uint8_t>(number);
-    high[index] = static_cast<std::uint8_t>(number >> 8U);
+  for (const SpeSample& sample : stretch.samples) {
+    const unsigned moving = sample.fields & kMovingFields;
+    const std::uint64_t mappings =
+        raw(sample.pc_mapping) | (std::uint64_t{raw(sample.target_mapping)} << 32U);
+    Relocation& known =
+        relocations_[(first_relocation + (std::size_t{raw(sample.pc_mapping)} * 3) + moving) % kRelocations];
+    if (known.source_and_fields != (source | moving) || known.mappings != mappings ||
+        known.announcements != announcements) [[unlikely]] {
+      known.source_and_fields = source | moving;
+      known.mappings = mappings;
+      relocate(stretch, sample, known);
+    }
+    const ShapeKey key = known.key_of(sample);
+    unsigned number = slot_of(key, numbers, model_.shapes.data());
+    *low++ = static_cast<std::uint8_t>(number);
+    *high++ = static_cast<std::uint8_t>(number >> 8U);
     if (number == 0) [[unlikely]] {
       // A new shape starts from the last addresses.
-      write_addresses({accesses_.data(), std::exchange(access, accesses_.data())});
-      number = define_shape(block_[index], lookup.key);
+      write_addresses(stretch, {accesses_.data(), std::exchange(access, accesses_.data())});
+      number = define_shape(sample, known.key_of(sample));
       numbers = numbers_;
-      shapes = model_.shapes.data();
     }
-    *access = {block_[index].sample, number, lookup.stand_in};
-    access += ((lookup.key.details >> 32U) & kSpeAddressFields) != 0 ? 1 : 0;
+    *access = {&sample, number, known.stand_in};
+    access += (sample.fields & kSpeAddressFields) != 0 ? 1 : 0;
   }
-  write_addresses({accesses_.data(), access});
-  columns_[Column::spe_shape_low].wrote_up_to(low + size);
-  columns_[Column::spe_shape_high].wrote_up_to(high + size);
+  write_addresses(stretch, {accesses_.data(), access});
+  columns_[Column::spe_shape_low].wrote_up_to(low);
+  columns_[Column::spe_shape_high].wrote_up_to(high);
 }
 
-[[gnu::noinline]] unsigned SpeWriter::define_shape(const Record& record, const ShapeKey& key) {
-  const SpeSample& sample = *record.sample;
-  tables_.select(*record.batch);
+[[gnu::noinline]] unsigned SpeWriter::define_shape(const SpeSample& sample, const ShapeKey& key) {
   tables_.name({sample.pc(), sample.pc_mapping});
   tables_.name({sample.target(), sample.target_mapping});
 
@@ -217,12 +177,12 @@ void SpeWriter::write_latencies() {
   if (first == 1) numbers_.assign(slots, 0);
   for (unsigned number = first; number <= count; ++number) {
     const ShapeKey& listed = model_.shapes[number - 1].key;
-    slot_of(listed, hash_of(listed), numbers_, model_.shapes.data()) = static_cast<std::uint16_t>(number);
+    slot_of(listed, numbers_, model_.shapes.data()) = static_cast<std::uint16_t>(number);
   }
   return count;
 }
 
-[[gnu::noinline]] void SpeWriter::write_addresses(std::span<const Access> accesses) {
+[[gnu::noinline]] void SpeWriter::write_addresses(const Stretch& stretch, std::span<const Access> accesses) {
   if (accesses.empty()) return;
   std::uint8_t* codes = columns_[Column::spe_address_codes].room_for(accesses.size());
   std::uint8_t* strides = columns_[Column::spe_addresses].room_for(accesses.size() * sizeof(std::uint64_t));
@@ -264,6 +224,14 @@ void SpeWriter::write_latencies() {
   model_.last_data = accesses.back().sample->data_payload;
   columns_[Column::spe_address_codes].wrote_up_to(codes);
   columns_[Column::spe_addresses].wrote_up_to(strides);
+
+  if (!stretch.batch->data_names) return;
+  DataNameCache& names = tables_.data_names();
+  const DataNameCache::Asker asker = names.asker_for(*stretch.batch->data_names, stretch.origin().pid);
+  for (const Access& access : accesses) {
+    const SpeSample& sample = *access.sample;
+    if (sample.has(SpeField::data)) std::ignore = names.at(asker, sample.data_address(), sample.time);
+  }
 }
 
 }  // namespace tracepipe::tpz

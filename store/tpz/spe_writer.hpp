@@ -6,46 +6,38 @@
 
 namespace tracepipe::tpz {
 
-// Writes one chapter's SPE records, all but their origins.
+// Writes one section's SPE records, all but their origins.
 //
-// It takes a block of them through one short loop after another. Those have hardly a branch to
-// mispredict, and the first asks for the cache lines that the next will need.
+// It takes a stretch of them through one short loop after another, which have hardly a branch to mispredict.
 class SpeWriter {
  public:
-  // With its ids in the chapter.
-  struct Record {
-    const SpeSample* sample;
+  static constexpr std::size_t kMostAtOnce = 128;
+
+  // Records of one origin, in the batch that the tables have selected.
+  struct Stretch {
+    std::span<const SpeSample> samples;
     const Batch* batch;
     std::uint32_t source;  // Its serial.
     std::uint32_t track;
-    Tid tid;
+
+    [[nodiscard]] const Origin& origin() const { return (*batch)[samples.front().origin]; }
   };
 
   SpeWriter(ColumnWriters& columns, TableWriter& tables);
 
-  // Fill the start of the room, and say how much. The batches must live until write_block().
-  [[nodiscard]] std::span<Record> room() { return std::span(block_).subspan(size_); }
-  void added(std::size_t count) { size_ += count; }
-  [[nodiscard]] bool has_block() const { return size_ != 0; }
   // Adds the records' times to `range`.
-  void write_block(TimeRange& range);
+  void write(const Stretch& stretch, TimeRange& range);
 
   void finish_frame();
 
  private:
-  static constexpr std::size_t kBlockRecords = 128;
   static constexpr std::size_t kLeastSlots = 1024;
   static constexpr std::size_t kRelocations = 4096;
 
-  struct alignas(64) Lookup {
-    ShapeKey key;
-    std::uint32_t hash;
-    MappingNumber stand_in;  // As for SpeModel::next_data().
-  };
   struct Access {
     const SpeSample* sample;
     unsigned shape;
-    MappingNumber stand_in;
+    MappingNumber stand_in;  // As for SpeModel::next_data().
   };
   // What turns a record into its shape's key. Most records have the same as some record just before.
   struct alignas(64) Relocation {
@@ -56,17 +48,24 @@ class SpeWriter {
     std::uint32_t announcements = 0;
     std::uint64_t source_and_fields = 0;
     std::uint64_t mappings = 0;
+
+    [[nodiscard, gnu::always_inline]] ShapeKey key_of(const SpeSample& sample) const {
+      return {.pc = sample.pc_payload - shifts[0],
+              .target = sample.target_payload - shifts[1],
+              .previous_target = sample.previous_target_payload - shifts[2],
+              .events = sample.events,
+              .details = ShapeKey::details_of(sample),
+              .mappings = named};
+    }
   };
 
-  [[nodiscard]] std::span<const Record> block() const { return std::span(block_).first(size_); }
-  void make_keys();
-  void relocate(const Record& record, Relocation& relocation);
+  void relocate(const Stretch& stretch, const SpeSample& sample, Relocation& relocation);
   StandIn role_of(const Batch& batch, MappingIndex index);
-  void announce(const Record& record, StandIn role);
-  void write_latencies();
-  void write_shapes();
-  unsigned define_shape(const Record& record, const ShapeKey& key);
-  void write_addresses(std::span<const Access> accesses);
+  void announce(std::uint32_t track, std::size_t position, StandIn role);
+  void write_latencies(const Stretch& stretch);
+  void write_shapes(const Stretch& stretch);
+  unsigned define_shape(const SpeSample& sample, const ShapeKey& key);
+  void write_addresses(const Stretch& stretch, std::span<const Access> accesses);
 
   ColumnWriters& columns_;
   TableWriter& tables_;
@@ -82,11 +81,7 @@ class SpeWriter {
   std::array<std::uint32_t, 512> announcements_{};  // Counted by track, of which several may share a count.
   std::size_t records_in_frame_ = 0;
   std::size_t last_announced_at_ = 0;
-
-  std::array<Record, kBlockRecords> block_{};
-  std::array<Lookup, kBlockRecords> lookups_{};
-  std::array<Access, kBlockRecords> accesses_{};
-  std::size_t size_ = 0;
+  std::array<Access, kMostAtOnce> accesses_{};
 };
 
 }  // namespace tracepipe::tpz

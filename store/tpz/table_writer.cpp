@@ -51,10 +51,6 @@ void TableWriter::find_source(const Span& span, OriginIndex index) {
   source.tid = origin.tid;
   source.track = track_id(span, origin);
   source.serial = ++last_source_;
-  std::array<std::uint8_t, kMostVarintBytes> order{};
-  source.order_bytes =
-      static_cast<std::uint32_t>(put_varint(order.data(), order_of(source.track)) - order.data());
-  source.order = load<std::uint32_t>(order.data());
 }
 
 TableWriter::Source TableWriter::source_of(const Span& span, const Origin& origin) {

@@ -22,8 +22,6 @@ class TableWriter {
     std::uint32_t track = 0;
     Tid tid = kNoTid;
     std::uint32_t thread = 0;
-    std::uint32_t order = 0;  // Its varint in the order column, if the thread stays.
-    std::uint32_t order_bytes = 0;
   };
 
   explicit TableWriter(ColumnWriters& columns);
@@ -37,8 +35,6 @@ class TableWriter {
     }
   }
 
-  // By origin. Those whose key is not the span's are not valid until source_of() is called for them.
-  [[nodiscard]] const Source* sources() const { return ids_->sources; }
   [[nodiscard]] static std::uint64_t key_of(const Span& span) {
     // Its kind, marks and lane in one load, less the byte of padding.
     static_assert(offsetof(Span, provisional) == 2 && offsetof(Span, lane) == 4);
@@ -75,10 +71,8 @@ class TableWriter {
     name(location);
     return {location.address, number_of(location.mapping)};
   }
-  // Has the section store the name of the data at that address.
-  void name_data(const Batch& batch, OriginIndex origin, Address address, Time time) {
-    std::ignore = data_names_.at(batch.data_names.get(), batch[origin].pid, address, time);
-  }
+  // The section stores the name of each address that this is asked for.
+  [[nodiscard]] DataNameCache& data_names() { return data_names_; }
   void write_place(ColumnWriter& out, Place place, Place base) const;
 
   void add_weight(std::size_t weight) { weight_ += weight; }
