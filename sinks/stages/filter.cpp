@@ -46,7 +46,7 @@ class FilterSink final : public ForwardingSink {
   }
 
   [[nodiscard]] bool takes_marks() const override {
-    return !cuts_code() && filter_.from == Time{} && filter_.to == kEndOfTime && next().takes_marks();
+    return !cuts_code() && !cuts_time() && next().takes_marks();
   }
 
   [[nodiscard]] ShardMaker shard_maker() override {
@@ -61,9 +61,7 @@ class FilterSink final : public ForwardingSink {
         if (cuts_code()) return cut_runs(batch, span);
         return consume_if(batch, span, batch.runs, [&](const Run& run) { return keeps(batch, run); });
       case ItemKind::spe:
-        return consume_if(batch, span, batch.spe, [&](const SpeSample& record) {
-          return keeps(batch, record) && keeps_code(batch, {record.pc(), record.pc_mapping});
-        });
+        return filter_records(batch, span);
       case ItemKind::sample:
         return consume_if(batch, span, batch.samples, [&](const Sample& sample) {
           return keeps(batch, sample) && keeps_code(batch, sample.ip);
@@ -99,13 +97,30 @@ class FilterSink final : public ForwardingSink {
     return kept;
   }
 
-  template <class Item>
-  [[nodiscard]] bool keeps(const Batch& batch, const Item& item) const {
-    const Origin& origin = batch[item.origin];
-    return keeps_time(item.time) && keeps_thread(origin) && allows(filter_.cpus, origin.cpu) &&
-           keeps_names(origin);
+  [[nodiscard]] bool keeps_origin(const Origin& origin) const {
+    return keeps_thread(origin) && allows(filter_.cpus, origin.cpu) && keeps_names(origin);
   }
 
+  template <class Item>
+  [[nodiscard]] bool keeps(const Batch& batch, const Item& item) const {
+    return keeps_time(item.time) && keeps_origin(batch[item.origin]);
+  }
+
+  // Records come in long stretches of one origin, which is judged once.
+  void filter_records(const Batch& batch, const Span& span) {
+    const bool by_origin_alone = !cuts_code() && !cuts_time();
+    if (by_origin_alone && std::size_t{span.end - span.begin} > batch.origins.size() &&
+        std::ranges::all_of(batch.origins, [this](const Origin& origin) { return keeps_origin(origin); }))
+      return next().consume(batch, span);
+    std::optional<OriginIndex> judged;
+    bool kept = false;
+    consume_if(batch, span, batch.spe, [&](const SpeSample& record) {
+      if (std::exchange(judged, record.origin) != record.origin) kept = keeps_origin(batch[record.origin]);
+      return kept && (by_origin_alone || (keeps_time(record.time) && keeps_code(batch, {record.pc(), record.pc_mapping})));
+    });
+  }
+
+  [[nodiscard]] bool cuts_time() const { return filter_.from != Time{} || filter_.to != kEndOfTime; }
   [[nodiscard]] bool cuts_code() const { return !filter_.dsos.empty() || symbols_; }
 
   bool keeps_code(const Batch& batch, Location place) {
