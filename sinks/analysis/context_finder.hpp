@@ -22,6 +22,9 @@ class ContextFinder {
     return recent.context;
   }
 
+  // Times in one such step have the same context.
+  [[nodiscard]] Time quantum() const { return quantum_; }
+
   // For counts that were made under `context` a while ago: it, or what is left of it without ids.
   [[nodiscard]] ContextId renewed(ContextId context);
   // If so, some rows have ids and some do not, and the profile must be regrouped.

@@ -159,11 +159,12 @@ void SpeCounter::count(const Batch& batch, std::span<const SpeSample> records) {
   known_sites_.resize(kKnownSites);
   if (cells_.empty()) cells_.resize(kLeastCells);
   KnownSite* const known_sites = known_sites_.data();
-  const bool by_time = builder_.grouping().time_quantum != Time{};
+  const Time quantum = contexts_.quantum();
   MappingIndex mapping = kNoMapping;
   std::uint64_t bias = 0;
   std::uint32_t binary = 0;
   std::optional<OriginIndex> origin;
+  Time context_from{};
   ContextId context{};
   std::uint32_t midr = 0;
   Time before_first = kEndOfTime;  // One less than the time, so that kNoTime is the greatest.
@@ -180,7 +181,8 @@ void SpeCounter::count(const Batch& batch, std::span<const SpeSample> records) {
     KnownSite& known = known_sites[((place / 4) + (binary * kGoldenRatio >> 40U)) % kKnownSites];
     if (known.place != place || known.binary != binary) [[unlikely]]
       known = {place, binary, sites_.site_at(batch, {record.pc(), mapping})};
-    if (record.origin != origin || by_time) {
+    if (record.origin != origin || record.time - context_from >= quantum) {
+      context_from = record.time - (record.time % quantum);
       origin = record.origin;
       context = contexts_.of(batch, record.origin, record.time);
       midr = batch[record.origin].midr;

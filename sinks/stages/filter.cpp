@@ -116,7 +116,8 @@ class FilterSink final : public ForwardingSink {
     bool kept = false;
     consume_if(batch, span, batch.spe, [&](const SpeSample& record) {
       if (std::exchange(judged, record.origin) != record.origin) kept = keeps_origin(batch[record.origin]);
-      return kept && (by_origin_alone || (keeps_time(record.time) && keeps_code(batch, {record.pc(), record.pc_mapping})));
+      return kept && (by_origin_alone ||
+                      (keeps_time(record.time) && keeps_code(batch, {record.pc(), record.pc_mapping})));
     });
   }
 
