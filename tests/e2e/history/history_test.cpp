@@ -26,6 +26,11 @@ struct Place {
     INFO(result.err);
     REQUIRE(result.status == 0);
   }
+  [[nodiscard]] std::string demo(const Command& options) const {
+    REQUIRE(run(tracepipe_demo(options + Command{"--symfs", dir / "symfs", "-o", dir / "input"})).status ==
+            0);
+    return dir / "input";
+  }
   [[nodiscard]] std::uint64_t on_disk() const {
     std::uint64_t bytes = 4096;
     for (const auto& file : fs::directory_iterator(history)) bytes += (file.file_size() + 4095) / 4096 * 4096;
@@ -82,10 +87,8 @@ TEST_CASE("a ring that has wrapped and its history count every sample once", "[h
 TEST_CASE("history gives the tables that the samples give, for each kind of trace", "[history]") {
   const std::string kind = GENERATE("etm", "spe", "brbe");
   const Place place;
-  const std::string input = place.dir / "input";
-  REQUIRE(run(tracepipe_demo({"--kind", kind, "--size", "0.2", "--rate", "0.001", "--fragment", "4096",
-                              "--symfs", place.dir / "symfs", "-o", input}))
-              .status == 0);
+  const std::string input =
+      place.demo({"--kind", kind, "--size", "0.2", "--rate", "0.001", "--fragment", "4096"});
   place.store({}, {"-i", input, "--itrace=g"});
   for (const Command& question :
        {Command{"report", "--sort", "comm,dso,symbol", "--format", "csv"}, Command{"-o", "folded:-"}}) {
@@ -96,6 +99,37 @@ TEST_CASE("history gives the tables that the samples give, for each kind of trac
                            lines_of(from_samples.out))
               .empty());
   }
+}
+
+TEST_CASE("workers' counts fall into the right steps, even in the middle of a run", "[history]") {
+  const std::string kind = GENERATE("etm", "spe");
+  const Place place;
+  const std::string input =
+      place.demo({"--kind", kind, "--size", "3", "--rate", "0.01", "--fragment", "4096"});
+  place.store({}, {"-i", input, "-j3", "--memory", "16M", "--history-step", "2s"});
+  const Command question{"report", "--time", "1050+200s", "--sort", "comm,symbol", "--format", "csv"};
+  const Result from_samples = ask(question + Command{place.ring});
+  CHECK_FALSE(contains(from_samples.err, "history gave"));
+  CHECK(lines_of(from_samples.out).size() > 100);
+  CHECK(ask(question + Command{place.history}).out == from_samples.out);
+}
+
+TEST_CASE("SPE's misses, sources and percentiles survive merging", "[history]") {
+  const Place place;
+  const std::string input =
+      place.demo({"--kind", "spe", "--seconds", "5400", "--rate", "0.001", "--fragment", "1024"});
+  place.store({}, {"-i", input}, "160K");
+  CHECK_FALSE(list_folder(place.history).front().ends_with("-0.tph"));
+  const Command question{"report", "--sort", "comm,symbol", "--format", "csv"};
+  CHECK(ask(question + Command{place.history}).out == ask(question + Command{place.ring}).out);
+}
+
+TEST_CASE("the windows of a triggered ring do not stand in for the summaries", "[history]") {
+  const Place place;
+  const std::string input = place.demo({"--kind", "etm", "--size", "0.3"});
+  place.store({}, {"-i", input, "--trigger", "string_match", "--before", "1us", "--after", "1us"});
+  CHECK(by_function(place.ring) == by_function(input, {"--symfs", place.dir / "symfs"}));
+  CHECK(contains(ask({"report", place.ring, "-g"}).out, "only if stored with --itrace=g"));
 }
 
 TEST_CASE("a quiet minute, a missing minute and a loss differ", "[history]") {
@@ -196,12 +230,44 @@ TEST_CASE("history can be read while it is written, and a kill costs the open st
   CHECK(by_function(place.history) == host.truth(0, 3));
 }
 
-TEST_CASE("a history of version 1 still reads", "[history]") {
-  // Written from ModelledHost's minutes below.
+TEST_CASE("a reader sees whole minutes while old steps are merged, and after a kill", "[history]") {
+  constexpr unsigned kPerMinute = 40;
   const Place place;
-  ModelledHost host(place.dir);
-  for (unsigned minute = 0; minute < 3; ++minute) host.run(minute, 100);
-  CHECK(by_function(in_source("tests/e2e/history/version1")) == host.truth());
+  ModelledHost host(place.dir, 200);
+  Child writer(tracepipe(place.storing({}, "64K")));
+  std::uint64_t minutes = 0;
+  const auto check = [&] {
+    const Counts counts = by_function(place.history);
+    CHECK(total_of(counts) / kPerMinute >= minutes);
+    minutes = total_of(counts) / kPerMinute;
+    CHECK(counts == host.truth(0, minutes));
+  };
+  for (unsigned minute = 0; minute < 600; ++minute) {
+    host.run(minute, kPerMinute);
+    if (minute % 100 != 99) continue;
+    REQUIRE(writer.feed(host.take()));
+    REQUIRE(eventually([&] { return exists(place.history) && !list_folder(place.history).empty(); }));
+    check();
+  }
+  writer.signal(SIGKILL);
+  writer.wait();
+  check();
+
+  ModelledHost restarted(place.dir, 200, 700);
+  restarted.run(700, kPerMinute);
+  place.store(restarted.take(), {}, "64K");
+  CHECK(total_of(by_function(place.history)) == (minutes + 1) * kPerMinute);
+  CHECK(place.on_disk() <= 64 << 10);
+}
+
+TEST_CASE("a history of version 1 still reads", "[history]") {
+  const std::string folder = in_source("tests/e2e/history/version1/");
+  const Csv expected(read_file(folder + "samples.csv"));
+  const Csv table(ask({"report", folder + "history", "--sort", "comm,dso", "--format", "csv"}).out);
+  REQUIRE(expected.rows.size() == 3);
+  for (const std::string& name : expected.header) CHECK(table.column(name) == expected.column(name));
+  CHECK(contains(ask({"info", folder + "history"}).out, "steps of 10 min"));
+  CHECK(ask({"-i", folder + "history", "-o", "folded:-"}).out == read_file(folder + "samples.folded"));
 }
 
 TEST_CASE("diff ranks by the change per second, against the hour before", "[diff]") {
