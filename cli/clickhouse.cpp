@@ -77,7 +77,7 @@ class NoSamples final : public Sink {
 // Sends what `writer`, or some earlier sink, adds to a backlog.
 class SendingSink final : public ForwardingSink {
  public:
-  using MakeSender = std::function<std::unique_ptr<Sender>()>;
+  using MakeSender = std::function<std::unique_ptr<Sender>(const Recording&)>;
 
   SendingSink(std::unique_ptr<Sink> writer, MakeSender make_sender)
       : ForwardingSink(std::move(writer)), make_sender_(std::move(make_sender)) {}
@@ -87,7 +87,7 @@ class SendingSink final : public ForwardingSink {
 
   void begin(const Recording& recording) override {
     next().begin(recording);
-    if (!sender_) sender_ = make_sender_();
+    if (!sender_) sender_ = make_sender_(recording);
   }
   void finish(const Status& status) override {
     next().finish(status);
@@ -190,29 +190,34 @@ std::unique_ptr<clickhouse::FleetInput> open_fleet(const std::string& input, con
 std::unique_ptr<Sink> make_clickhouse_output(const OutputSpec& output, const Options& options) {
   const Url url = Url::parse(output.path, options.credentials_file);
   const clickhouse::Labels labels = labels_to_send(options);
+  const auto delay_for = [step = options.history_step](const Recording& recording) {
+    constexpr std::chrono::nanoseconds kLongest = std::chrono::minutes(1);
+    return recording.boot_id.empty() ? std::chrono::nanoseconds() : std::min(step / 4, kLongest);
+  };
   const auto ring = std::ranges::find(options.outputs, "ring", &OutputSpec::format);
   if (options.history && ring != options.outputs.end()) {
     const std::string folder = history::folder_in_ring(ring->path);
     const auto backlog = std::make_shared<clickhouse::FolderBacklog>(folder);
-    return std::make_unique<SendingSink>(std::make_unique<NoSamples>(), [=] {
+    return std::make_unique<SendingSink>(std::make_unique<NoSamples>(), [=](const Recording& recording) {
       Sender::Plan plan = plan_for_history(url, folder);
       plan.folder = folder;
+      plan.most_delay = delay_for(recording);
       plan.bookmark.begin_labels(history::last_stream(folder) + 1, labels);
       return std::make_unique<Sender>(std::move(plan), *backlog);
     });
   }
 
   auto backlog = std::make_unique<clickhouse::MemoryBacklog>(options.pipeline.memory / 4);
-  const Sender::Plan plan{
+  const auto make_sender = [=, &steps = *backlog](const Recording& recording) {
+    return std::make_unique<Sender>(Sender::Plan{
       .url = url,
       .bookmark = {.labels = {{0, labels}}},
+      .most_delay = delay_for(recording),
       .what_remains = "They are lost; with -o ring:DIR and --history SIZE they would wait on disk",
-      .how_to_lose_less =
-          "they may take a quarter of --memory, or wait on disk with -o ring:DIR and --history SIZE"};
-  const auto make_sender = [plan, &steps = *backlog] { return std::make_unique<Sender>(plan, steps); };
+      .how_to_lose_less = "they may take a quarter of --memory, or wait on disk with -o ring:DIR and --history SIZE"}, steps);
+  };
   return std::make_unique<SendingSink>(
-      make_summariser(options.history_step, options.itrace ? options.itrace->profile_stack : 0,
-                      std::move(backlog)),
+      make_summariser(options.history_step, options.itrace ? options.itrace->profile_stack : 0, std::move(backlog)),
       make_sender);
 }
 

@@ -7,7 +7,6 @@
 #include "base/units.hpp"
 #include "cli/checks/checks.hpp"
 #include "cli/checks/watcher.hpp"
-#include "cli/clickhouse.hpp"
 #include "sinks/analysis/table_header.hpp"
 #include "store/stored_extent.hpp"
 
@@ -206,10 +205,7 @@ class FilterCheck final : public Watcher<Matches> {
   void finish(const Status& status) override {
     if (found.any() || from_history_->value_or(0) != 0) return;
     if (status.counters.samples == 0 && from_history_->has_value())
-      return warn(std::ranges::any_of(inputs_, is_fleet)
-                      ? "nothing in the fleet matches; `tracepipe report --sort host` with no filter shows "
-                        "what it has"
-                      : "nothing in the history matches; `tracepipe info` shows what time it covers");
+      return warn("nothing in the history matches; `tracepipe info` shows what time it covers");
     if (status.counters.samples == 0) return explain_stored_time();
     bool explained = false;
     for (const Criterion& criterion : found.criteria()) {

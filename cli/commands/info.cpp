@@ -4,6 +4,7 @@
 #include "base/printable.hpp"
 #include "base/time_text.hpp"
 #include "base/units.hpp"
+#include "cli/clickhouse.hpp"
 #include "cli/command.hpp"
 #include "cli/perf_habits.hpp"
 #include "cli/session.hpp"
@@ -120,6 +121,16 @@ std::string history_text(const std::string& path) {
   return text;
 }
 
+void print_fleets(const Options& options) {
+  std::string text;
+  for (const std::string& input : options.inputs) {
+    for (const auto& [label, value] : open_fleet(input, options)->describe()) add_line(text, label, value);
+  }
+  OutputFile out("-");
+  out.write(text);
+  out.close();
+}
+
 class TimeSink final : public Sink {
  public:
   explicit TimeSink(HeaderTracker& tracker) : tracker_(&tracker) {}
@@ -157,6 +168,10 @@ tracepipe info trace/)"};
   }
 
   ExitStatus run(Options& options) override {
+    if (reads_fleet(options) && std::ranges::all_of(options.inputs, is_fleet)) {
+      print_fleets(options);
+      return ExitStatus::ok;
+    }
     HeaderTracker tracker;
     const auto triggers = std::make_shared<TriggerLog>();
     const auto print = [&](OutputSet& outputs, const Status& status,

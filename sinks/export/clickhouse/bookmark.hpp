@@ -6,7 +6,7 @@
 namespace tracepipe::clickhouse {
 
 struct Bookmark {
-  // All before this has been sent. Segment 0 is the start.
+  // All before this has been sent. Segment 0 is no place yet.
   struct Place {
     std::uint64_t segment = 0;  // For a merged one, its last number.
     unsigned level = 0;

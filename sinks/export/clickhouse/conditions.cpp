@@ -20,7 +20,7 @@ std::string like(std::string_view column, std::string_view pattern) {
 
 // " AND (one OR another)", or nothing if there are none.
 template <class Condition>
-std::string and_any(const std::vector<std::string>& names, Condition condition) {
+std::string and_any(const std::vector<std::string>& names, const Condition& condition) {
   std::string text;
   for (const std::string& name : names) text += (text.empty() ? " AND (" : " OR ") + condition(name);
   return text.empty() ? text : text + ")";

@@ -168,7 +168,7 @@ void Database::select(const std::string& query, const EachRow& each) {
     throw error("the answer makes no sense; is that its HTTP address, and are the tables intact?");
 }
 
-void Database::look_up(std::string_view name, std::span<const std::uint64_t> ids, std::string_view columns,
+void Database::look_up(std::string_view table_name, std::span<const std::uint64_t> ids, std::string_view columns,
                        const EachRow& each) {
   constexpr std::size_t kMostIds = 8000;  // A query may have 256 KiB.
   while (!ids.empty()) {
@@ -177,14 +177,14 @@ void Database::look_up(std::string_view name, std::span<const std::uint64_t> ids
     std::string list;
     for (const std::uint64_t id : some) list += (list.empty() ? "" : ",") + std::to_string(id);
     select(fmt::format("SELECT id{}{} FROM {} WHERE id IN ({}) LIMIT 1 BY id", columns.empty() ? "" : ", ",
-                       columns, table(name), list),
+                       columns, table(table_name), list),
            each);
   }
 }
 
-void Database::insert(std::string_view name, std::string_view columns, const RowWriter& rows) {
+void Database::insert(std::string_view table_name, std::string_view columns, const RowWriter& rows) {
   if (!rows.bytes().empty())
-    post(fmt::format("INSERT INTO {} ({}) FORMAT RowBinary", table(name), columns), rows.bytes());
+    post(fmt::format("INSERT INTO {} ({}) FORMAT RowBinary", table(table_name), columns), rows.bytes());
 }
 
 }  // namespace tracepipe::clickhouse

@@ -39,9 +39,9 @@ class Database {
   // `each` must read all of its row.
   void select(const std::string& query, const EachRow& each);
   // One row for each of those `ids` that the table has: the id, and then these further columns.
-  void look_up(std::string_view table, std::span<const std::uint64_t> ids, std::string_view columns,
+  void look_up(std::string_view table_name, std::span<const std::uint64_t> ids, std::string_view columns,
                const EachRow& each);
-  void insert(std::string_view table, std::string_view columns, const RowWriter& rows);
+  void insert(std::string_view table_name, std::string_view columns, const RowWriter& rows);
 
   // From now on, an insert into a Distributed table succeeds only once the shards have it.
   void wait_for_shards() { settings_ = "&insert_distributed_sync=1"; }

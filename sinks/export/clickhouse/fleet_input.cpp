@@ -157,6 +157,27 @@ void FleetInput::find_hosts_and_losses() {
       });
 }
 
+std::vector<std::pair<std::string, std::string>> FleetInput::describe() {
+  const auto some_of = [](std::vector<std::string> names) {
+    constexpr std::size_t kMostShown = 8;
+    std::ranges::sort(names);
+    if (const std::size_t more = names.size() - std::min(names.size(), kMostShown); more > 1) {
+      names.resize(kMostShown);
+      names.push_back(format_count(more) + " more");
+    }
+    return listed(names, "and");
+  };
+  std::vector<std::pair<std::string, std::string>> lines{{"fleet", outline_.notes.front().second},
+                                                         {"hosts", some_of(outline_.hosts)}};
+  database_.select("SELECT name, groupUniqArray(value) FROM (SELECT label_keys, label_values " + from_steps() +
+                       ") ARRAY JOIN label_keys AS name, label_values AS value GROUP BY name ORDER BY name",
+                   [&](RowReader& row) {
+                     const std::string key = row.text();
+                     lines.emplace_back("label", key + " is " + some_of(row.array<std::string>()));
+                   });
+  return lines;
+}
+
 Summary FleetInput::sum(const Grouping& grouping, const Filter& filter) {
   FleetRows rows = sum_counts(
       database_,

@@ -26,6 +26,9 @@ class FleetInput {
   // With a time quantum, each step's rows have the time of its start. Of the filter, only names apply.
   [[nodiscard]] Summary sum(const Grouping& grouping, const Filter& filter);
 
+  // For `info`, by label: its time, hosts and labels.
+  [[nodiscard]] std::vector<std::pair<std::string, std::string>> describe();
+
   [[nodiscard]] const std::vector<std::string>& warnings() const { return warnings_; }
 
  private:

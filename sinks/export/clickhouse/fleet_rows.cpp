@@ -130,6 +130,7 @@ class CountReader {
     database_.look_up(schema().stacks.name, ids_in(stacks_), "functions", [this](RowReader& row) {
       std::vector<std::uint64_t>& frames = stacks_[row.u64()];
       frames = row.array<std::uint64_t>();
+      std::ranges::reverse(frames);
       for (const std::uint64_t function : frames) functions_.try_emplace(function);
     });
     database_.look_up(schema().functions.name, ids_in(functions_), "binary, symbol, symbol_offset",
@@ -176,10 +177,10 @@ class CountReader {
     const std::vector<std::uint64_t>& frames = stacks_[id];
     lacks_names_ = lacks_names_ || (id != 0 && frames.empty());
     StackId stack = kEmptyStack;
-    for (auto function = frames.rbegin(); function != frames.rend(); ++function) {
-      const auto [site, added] = sites_.try_emplace(*function);
+    for (const std::uint64_t function : frames) {
+      const auto [site, added] = sites_.try_emplace(function);
       if (added) {
-        const std::optional<Code>& code = functions_[*function];
+        const std::optional<Code>& code = functions_[function];
         lacks_names_ = lacks_names_ || !code;
         site.value() = builder_.site(code ? site_of(*code) : Site{});
       }
@@ -193,7 +194,7 @@ class CountReader {
   Grouping by_;
   std::vector<std::string> label_keys_;
   std::deque<Sum> sums_;
-  IdMap<std::uint64_t, std::vector<std::uint64_t>> stacks_;
+  IdMap<std::uint64_t, std::vector<std::uint64_t>> stacks_;  // Outermost first.
   IdMap<std::uint64_t, std::optional<Code>> functions_;
   IdMap<std::uint64_t, std::optional<ModuleId>> modules_;
   IdMap<std::uint64_t, SiteId> sites_;  // By function.

@@ -36,7 +36,7 @@ Sender::Sender(Plan plan, Backlog& backlog)
         check_patience(silent_for);
       }) {
   progress().in_use = true;
-  move_to(plan_.bookmark.place);
+  plan_.bookmark.place.segment == 0 ? start_afresh() : move_to(plan_.bookmark.place);
   thread_ = start_quiet_thread([this] { run(); });
 }
 
@@ -75,12 +75,15 @@ void Sender::warn(const std::string& warning) {
 }
 
 void Sender::run() {
-  // Hosts that lost the server together should not all come back at once.
+  // Hosts close their steps at the same moment, and lose the server at the same moment. They should not all
+  // come at once.
   std::minstd_rand random(static_cast<std::uint32_t>(Clock::now().time_since_epoch().count()));
+  const std::chrono::nanoseconds delay = plan_.most_delay / 1000 * (random() % 1000);
   std::chrono::milliseconds pause = kLookEvery;
   for (Clock::time_point due; phase_ != Phase::abandoned;) {
     const Phase phase = phase_;
     count_backlog();
+    if (uploader_ && progress().backlog_steps == 0) due = Clock::now() + delay;
     if (phase == Phase::finishing || Clock::now() >= due) {
       try {
         send_backlog();
@@ -121,10 +124,13 @@ void Sender::connect() {
   uploader_.emplace(database_);
   // It is another server, or has lost its tables.
   const Bookmark::Place& place = plan_.bookmark.place;
-  if (place.source != 0 && !uploader_->has_step(place.source, place.stretch)) {
-    move_to({});
-    sent_ = {};
-  }
+  if (place.source != 0 && !uploader_->has_step(place.source, place.stretch)) start_afresh();
+}
+
+void Sender::start_afresh() {
+  const std::vector segments = backlog_.list().segments;
+  move_to({.segment = segments.empty() ? 1 : segments.front().first});
+  sent_ = {};
 }
 
 void Sender::send_backlog() {
@@ -133,16 +139,15 @@ void Sender::send_backlog() {
   for (Backlog::Listing listing; (listing = backlog_.list()) != sent_;) {
     const Bookmark::Place& place = plan_.bookmark.place;
     // The history was deleted, and its numbers start afresh.
-    if (!listing.segments.empty() && place.segment > listing.segments.back().last + 1) move_to({});
-    if (!listing.segments.empty() && place.segment != 0 && listing.segments.front().first > place.segment) {
+    if (!listing.segments.empty() && place.segment > listing.segments.back().last + 1) start_afresh();
+    if (!listing.segments.empty() && listing.segments.front().first > place.segment) {
       ++progress().losses;
       warn(loss_ = fmt::format("steps were deleted before ClickHouse at {} could take them; {}",
                                plan_.url.name(), plan_.how_to_lose_less));
-      move_to({});
+      start_afresh();
     }
     const bool whole = std::ranges::all_of(listing.segments, [&](history::SegmentName name) {
       if (name.last < place.segment) return true;
-      if (place.segment == 0) move_to({.segment = name.first});
       if (!send_segment(name)) return false;
       if (name.level != 0 || name != listing.segments.back())
         move_to({.segment = name.last + 1, .source = place.source, .stretch = place.stretch});

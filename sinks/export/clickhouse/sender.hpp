@@ -15,6 +15,7 @@ class Sender {
     Url url;
     Bookmark bookmark;
     std::string folder;  // Of the history in which to keep the bookmark, if any.
+    std::chrono::nanoseconds most_delay{};  // Of a new step.
     Filter filter;
     std::function<bool(const StepTimes&)> wanted;  // Empty for all steps.
     std::string what_remains;                      // What becomes of unsent steps, to end a message.
@@ -38,6 +39,7 @@ class Sender {
   void run();
   void enter(Phase phase);
   void connect();
+  void start_afresh();
   void send_backlog();
   [[nodiscard]] bool send_segment(history::SegmentName name);
   void send_steps(history::SegmentReader& segment, history::SegmentName name, std::size_t first);

@@ -29,7 +29,7 @@ class StepRows {
   void add_counts(const std::string& event, RowWriter& counts, NameRows& names);
 
  private:
-  std::uint64_t binary_id(ModuleId module, NameRows& names);
+  std::uint64_t binary_id(ModuleId id, NameRows& names);
   std::uint64_t function_id(SiteId site, NameRows& names);
   std::uint64_t stack_id(StackId stack, NameRows& names);
   [[nodiscard]] const Function& function_at(SiteId site) const;
