@@ -12,7 +12,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
 
 install_lists "$packages/build.txt" "$packages/bench.txt"
 configure "$root/build"
-build "$root/build" tracepipe tracepipe-demo opencsd-alone crowd
+build "$root/build" tracepipe tracepipe-demo opencsd-alone crowd fleet-host
 
 runs=${RUNS:-7}
 scratch=$(mktemp -d)
@@ -269,3 +269,9 @@ for shape in mappings forks no-exits binaries; do
 done
 for _ in {1..3000}; do cat "$scratch/tiny"; done | "${store[@]}" >"$scratch/streams.tpz" 2>/dev/null
 figure "3,000 stored streams, top's peak over --memory" "$(peak "${tracepipe[@]}" top --memory 32M -i "$scratch/streams.tpz") / 32"
+
+if PATH=$PATH:/usr/sbin command -v clickhouse-server >/dev/null; then
+  "$root/tests/bench/fleet.sh" "$root/build/tracepipe" "$root/build/fleet-host"
+else
+  say "clickhouse-server is not installed, so the fleet is skipped."
+fi
