@@ -209,15 +209,19 @@ std::unique_ptr<Sink> make_clickhouse_output(const OutputSpec& output, const Opt
 
   auto backlog = std::make_unique<clickhouse::MemoryBacklog>(options.pipeline.memory / 4);
   const auto make_sender = [=, &steps = *backlog](const Recording& recording) {
-    return std::make_unique<Sender>(Sender::Plan{
-      .url = url,
-      .bookmark = {.labels = {{0, labels}}},
-      .most_delay = delay_for(recording),
-      .what_remains = "They are lost; with -o ring:DIR and --history SIZE they would wait on disk",
-      .how_to_lose_less = "they may take a quarter of --memory, or wait on disk with -o ring:DIR and --history SIZE"}, steps);
+    return std::make_unique<Sender>(
+        Sender::Plan{
+            .url = url,
+            .bookmark = {.labels = {{0, labels}}},
+            .most_delay = delay_for(recording),
+            .what_remains = "They are lost; with -o ring:DIR and --history SIZE they would wait on disk",
+            .how_to_lose_less =
+                "they may take a quarter of --memory, or wait on disk with -o ring:DIR and --history SIZE"},
+        steps);
   };
   return std::make_unique<SendingSink>(
-      make_summariser(options.history_step, options.itrace ? options.itrace->profile_stack : 0, std::move(backlog)),
+      make_summariser(options.history_step, options.itrace ? options.itrace->profile_stack : 0,
+                      std::move(backlog)),
       make_sender);
 }
 

@@ -30,7 +30,8 @@ struct Stack {
 std::vector<Stack> make_stacks(const synth::ElfImage& image) {
   synth::Random random(1);
   const auto any_place = [&] {
-    return image.symbols[random.below(image.symbols.size())].address + (std::uint64_t{4} * random.between(1, 15));
+    return image.symbols[random.below(image.symbols.size())].address +
+           (std::uint64_t{4} * random.between(1, 15));
   };
   std::vector<Stack> stacks;
   for (int pid = 100; stacks.size() < kServices.size(); ++pid) stacks.push_back({pid, {any_place()}});
@@ -39,7 +40,8 @@ std::vector<Stack> make_stacks(const synth::ElfImage& image) {
     stack.frames.insert(stack.frames.begin(), any_place());
     stacks.push_back(std::move(stack));
   }
-  for (std::size_t left = stacks.size(); left > 1; --left) std::swap(stacks[left - 1], stacks[random.below(left)]);
+  for (std::size_t left = stacks.size(); left > 1; --left)
+    std::swap(stacks[left - 1], stacks[random.below(left)]);
   return stacks;
 }
 
@@ -60,7 +62,8 @@ int main(int argc, char** argv) {
     weights_so_far.push_back(sum += 100'000'000 / (rank + 10));
 
   synth::PerfStream stream = synth::sample_stream(
-      {{.name = "cpu-clock", .sample_type = synth::field::kUsual | synth::field::kPeriod | synth::field::kCallchain}});
+      {{.name = "cpu-clock",
+        .sample_type = synth::field::kUsual | synth::field::kPeriod | synth::field::kCallchain}});
   stream.machine(std::string("web-") + argv[1]).clock_data(kMidnight, kBoot);
   for (int pid = 100; const char* name : kServices) {
     stream.comm({.pid = pid}, name).mmap({.pid = pid}, image.mapping("/server"));
@@ -71,9 +74,12 @@ int main(int argc, char** argv) {
   for (std::uint64_t count = 0; count < 3600 * each_second; ++count) {
     const auto drawn = std::ranges::upper_bound(weights_so_far, random.below(weights_so_far.back()));
     const Stack& stack = stacks[static_cast<std::size_t>(drawn - weights_so_far.begin())];
-    synth::PmuSample sample{.ip = stack.frames.front(), .period = kCpus * kSecond / each_second, .callchain = stack.frames};
+    synth::PmuSample sample{
+        .ip = stack.frames.front(), .period = kCpus * kSecond / each_second, .callchain = stack.frames};
     sample.callchain.insert(sample.callchain.begin(), synth::kUserContext);
-    stream.sample({.cpu = static_cast<int>(count % kCpus), .pid = stack.pid, .time = kBoot + (count * kSecond / each_second)},
+    stream.sample({.cpu = static_cast<int>(count % kCpus),
+                   .pid = stack.pid,
+                   .time = kBoot + (count * kSecond / each_second)},
                   sample);
     if (count % each_second == 0) stream.round();
   }

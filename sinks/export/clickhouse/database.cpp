@@ -168,8 +168,8 @@ void Database::select(const std::string& query, const EachRow& each) {
     throw error("the answer makes no sense; is that its HTTP address, and are the tables intact?");
 }
 
-void Database::look_up(std::string_view table_name, std::span<const std::uint64_t> ids, std::string_view columns,
-                       const EachRow& each) {
+void Database::look_up(std::string_view table_name, std::span<const std::uint64_t> ids,
+                       std::string_view columns, const EachRow& each) {
   constexpr std::size_t kMostIds = 8000;  // A query may have 256 KiB.
   while (!ids.empty()) {
     const std::span some = ids.first(std::min(ids.size(), kMostIds));

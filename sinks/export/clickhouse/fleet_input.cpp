@@ -169,7 +169,8 @@ std::vector<std::pair<std::string, std::string>> FleetInput::describe() {
   };
   std::vector<std::pair<std::string, std::string>> lines{{"fleet", outline_.notes.front().second},
                                                          {"hosts", some_of(outline_.hosts)}};
-  database_.select("SELECT name, groupUniqArray(value) FROM (SELECT label_keys, label_values " + from_steps() +
+  database_.select("SELECT name, groupUniqArray(value) FROM (SELECT label_keys, label_values " +
+                       from_steps() +
                        ") ARRAY JOIN label_keys AS name, label_values AS value GROUP BY name ORDER BY name",
                    [&](RowReader& row) {
                      const std::string key = row.text();

@@ -14,7 +14,7 @@ class Sender {
   struct Plan {
     Url url;
     Bookmark bookmark;
-    std::string folder;  // Of the history in which to keep the bookmark, if any.
+    std::string folder;                     // Of the history in which to keep the bookmark, if any.
     std::chrono::nanoseconds most_delay{};  // Of a new step.
     Filter filter;
     std::function<bool(const StepTimes&)> wanted;  // Empty for all steps.

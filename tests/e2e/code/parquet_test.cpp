@@ -141,7 +141,9 @@ TEST_CASE("a command's table goes to Parquet in place of the samples", "[parquet
 }
 
 TEST_CASE("DuckDB reads the same rows from Parquet as from CSV", "[parquet]") {
-  SKIP_UNLESS(has_tool("duckdb"), has_tool("micromamba") ? "duckdb is not installed; scripts/test-heavy.sh installs it" : "duckdb comes from conda-forge, and micromamba is not installed");
+  SKIP_UNLESS(has_tool("duckdb"), has_tool("micromamba")
+                                      ? "duckdb is not installed; scripts/test-heavy.sh installs it"
+                                      : "duckdb comes from conda-forge, and micromamba is not installed");
   const TempDir dir;
   output_of(tracepipe({"-o", "a.parquet", "-o", "a.csv", "-F", "time,ip,addr,total_lat,comm,late"}),
             recording(70'000), {.folder = dir.path()});

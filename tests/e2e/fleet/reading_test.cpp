@@ -16,7 +16,8 @@ void check_hosts_add_up(const Port& server) {
   ModelledHost one(dir, 20);
   ModelledHost other(dir, 7, 0, "serve");
   other.lose_records(0);
-  output_of(sending(dir, url, {"--label", "host=a", "--label", "release=1.0", "--label", "zone=x"}), minutes(one, 0, 4));
+  output_of(sending(dir, url, {"--label", "host=a", "--label", "release=1.0", "--label", "zone=x"}),
+            minutes(one, 0, 4));
   output_of(sending(dir, url, {"--label", "release=1.1", "--label", "host=b"}), minutes(other, 0, 6, 30));
 
   CHECK(reported(url) == sum_of(one.truth(), other.truth()));
@@ -24,9 +25,11 @@ void check_hosts_add_up(const Port& server) {
   CHECK(reported(url, "release") == Counts{{"1.0", 240}, {"1.1", 180}});
   CHECK(reported(url, "label:zone") == Counts{{"x", 240}, {"[none]", 180}});
   CHECK(reported(url, "symbol", {"--label", "release=*.1"}) == other.truth());
-  CHECK(reported(url, "host", {"--label", "host=a", "--label", "host=b", "--label", "zone="}) == Counts{{"b", 180}});
+  CHECK(reported(url, "host", {"--label", "host=a", "--label", "host=b", "--label", "zone="}) ==
+        Counts{{"b", 180}});
   CHECK(reported(url, "symbol", {"--dso", "app20"}) == one.truth());
-  CHECK(reported(url, "symbol", {"--time", "2026-03-02T00:01Z+2m"}) == sum_of(one.truth(1, 3), other.truth(1, 3)));
+  CHECK(reported(url, "symbol", {"--time", "2026-03-02T00:01Z+2m"}) ==
+        sum_of(one.truth(1, 3), other.truth(1, 3)));
   CHECK(reported(url, "symbol", {"--time", "2026-03-02T00:01:30Z,2026-03-02T00:02Z"}) ==
         sum_of(one.truth(1, 2), other.truth(1, 2)));
   CHECK(reported(url, "symbol", {"--time", "last:90s"}) == other.truth(4, 6));
@@ -43,8 +46,8 @@ void check_hosts_add_up(const Port& server) {
   CHECK(contains(output_of({"gzip", "-dc", dir / "a.pb.gz"}), "serve"));
 
   // Host a, with a sample a second, has stopped.
-  const Csv change(output({"diff", url, "--time", "2026-03-02T00:04Z+1m", "--baseline", "2026-03-02T00:00Z+3m",
-                           "--sort", "release", "--format", "csv"}));
+  const Csv change(output({"diff", url, "--time", "2026-03-02T00:04Z+1m", "--baseline",
+                           "2026-03-02T00:00Z+3m", "--sort", "release", "--format", "csv"}));
   CHECK(change.column("release") == Strings{"1.0", "1.1"});
   CHECK(change.numbers("baseline_samples") == std::vector<std::uint64_t>{180, 90});
   CHECK(std::stod(change.column("change").front()) == -1.0);
@@ -56,8 +59,9 @@ void check_hosts_add_up(const Port& server) {
   }());
   CHECK(server.sql("SELECT count() FROM sums.stacks_v1") == "2");
 
-  for (const auto& [option, hint] : {std::pair("--sort=relaese", "did you mean release?"),
-                                     std::pair("--sort=pid", "needs samples"), std::pair("--label=a=b", "host, release and zone")}) {
+  for (const auto& [option, hint] :
+       {std::pair("--sort=relaese", "did you mean release?"), std::pair("--sort=pid", "needs samples"),
+        std::pair("--label=a=b", "host, release and zone")}) {
     const Result result = run_tracepipe({"report", url, option});
     CHECK(result.status == 2);
     CHECK(contains(result.err, hint));
@@ -102,25 +106,32 @@ TEST_ON_BOTH_ENGINES("names stay data in every query", check_odd_names)
 
 void check_filters(const Port& server) {
   const std::string id = "0123456789ab" + std::string(52, 'c');
-  const std::vector<std::pair<std::string, std::string>> owners{{"", ""},
-                                                                {"/", "[none]"},
-                                                                {"/system.slice/a_b.service", "a_b.service"},
-                                                                {"/system.slice/docker-" + id + ".scope", "web"},
-                                                                {"/kubepods/pod1/" + id, "shop/web-1/nginx"},
-                                                                {"/kubepods2", "shop/db"}};
+  const std::vector<std::pair<std::string, std::string>> owners{
+      {"", ""},
+      {"/", "[none]"},
+      {"/system.slice/a_b.service", "a_b.service"},
+      {"/system.slice/docker-" + id + ".scope", "web"},
+      {"/kubepods/pod1/" + id, "shop/web-1/nginx"},
+      {"/kubepods2", "shop/db"}};
   std::string rows;
   for (const auto& [cgroup, container] : owners)
-    rows += (rows.empty() ? "(" : ",(") + clickhouse::literal(cgroup) + "," + clickhouse::literal(container) + ")";
-  for (const std::string& pattern : ::tracepipe::split_list(
-           "*,/,kubepods,/kubepods/,*pod1,system.*,a_b,a%,a*e,web,web*,w*x,shop,shop/web-1,web-1/nginx,nginx,hop,"
-           "*b,s*1,[none],0123456789a,0123456789ab,123456789abc")) {
-    for (const ::tracepipe::Filter& filter : {::tracepipe::Filter{.cgroups = {pattern}}, {.containers = {pattern}}}) {
+    rows += (rows.empty() ? "(" : ",(") + clickhouse::literal(cgroup) + "," + clickhouse::literal(container) +
+            ")";
+  for (const std::string& pattern :
+       ::tracepipe::split_list("*,/,kubepods,/kubepods/,*pod1,system.*,a_b,a%,a*e,web,web*,w*x,shop,shop/"
+                               "web-1,web-1/nginx,nginx,hop,"
+                               "*b,s*1,[none],0123456789a,0123456789ab,123456789abc")) {
+    for (const ::tracepipe::Filter& filter :
+         {::tracepipe::Filter{.cgroups = {pattern}}, {.containers = {pattern}}}) {
       std::string kept;
-      for (const auto& [cgroup, container] : owners) kept += filter.keeps_cgroup(cgroup, container) ? "1\n" : "0\n";
+      for (const auto& [cgroup, container] : owners)
+        kept += filter.keeps_cgroup(cgroup, container) ? "1\n" : "0\n";
       CAPTURE(pattern, filter.cgroups.size());
       CHECK(server.sql("SELECT " + clickhouse::condition_for(filter) +
-                       " FROM (SELECT owner.1 AS cgroup, owner.2 AS container FROM (SELECT arrayJoin([" + rows +
-                       "]) AS owner))") + "\n" == kept);
+                       " FROM (SELECT owner.1 AS cgroup, owner.2 AS container FROM (SELECT arrayJoin([" +
+                       rows + "]) AS owner))") +
+                "\n" ==
+            kept);
     }
   }
 }
@@ -134,7 +145,10 @@ void check_release(const Port& server) {
     const std::string table = words_of(statement).at(2);
     server.sql(statement);
     const std::string rows = read_file(folder + table.substr(table.find('.') + 1) + ".bin.gz");
-    REQUIRE(server.post({"/?wait_end_of_query=1&query=INSERT%20INTO%20" + table + "%20FORMAT%20RowBinary", rows, true}).status == 200);
+    REQUIRE(server
+                .post({"/?wait_end_of_query=1&query=INSERT%20INTO%20" + table + "%20FORMAT%20RowBinary", rows,
+                       true})
+                .status == 200);
   }
   const Command report{"report", server.url("old"), "--format", "csv", "--sort", "host,dso,symbol"};
   CHECK(output(report) == read_file(folder + "report.csv"));
@@ -146,8 +160,9 @@ void check_release(const Port& server) {
   output({folder + "history", "-o", server.url("old"), "--label", "release=2.0"});
   CHECK(reported(server.url("old"), "release").at("2.0") == reported(server.url("old"), "release").at("1.0"));
   CHECK(server.sql("SELECT count() FROM old.stacks_v1") == stacks);
-  CHECK(server.sql("SELECT DISTINCT n FROM (SELECT key, start_ns, count() AS n FROM old.counts_v1 GROUP BY key, "
-                   "start_ns)") == "2");
+  CHECK(server.sql(
+            "SELECT DISTINCT n FROM (SELECT key, start_ns, count() AS n FROM old.counts_v1 GROUP BY key, "
+            "start_ns)") == "2");
 }
 TEST_ON_BOTH_ENGINES("tables and a bookmark of version 1 stay in use", check_release)
 
@@ -171,7 +186,8 @@ TEST_CASE("the tables still work with the changes that the manual allows", "[fle
 void check_parquet(const Port& engine) {
   const TempDir dir;
   output_of(tracepipe_demo({"--kind", "spe", "--size", "0.5", "--symfs", dir / "symfs", "-o", dir / "in"}));
-  output_of(sending(dir, dir / "a.parquet", {dir / "in", "-o", dir / "a.csv", "-F", "time,sym,addr,total_lat,late"}));
+  output_of(sending(dir, dir / "a.parquet",
+                    {dir / "in", "-o", dir / "a.csv", "-F", "time,sym,addr,total_lat,late"}));
   const Csv rows(dir.read("a.csv"));
   std::string expected;
   for (const char* column : {"time", "addr", "total_lat"}) {
@@ -183,7 +199,8 @@ void check_parquet(const Port& engine) {
   expected += std::to_string(std::ranges::count(rows.column("addr"), "")) + "\t" +
               std::to_string(std::ranges::count(symbols, symbols.front()));
   CHECK(engine.sql("SELECT sum(time), sum(addr), sum(total_lat), countIf(addr IS NULL), countIf(sym = " +
-                   clickhouse::literal(symbols.front()) + ") FROM file('" + dir / "a.parquet" + "')") == expected);
+                   clickhouse::literal(symbols.front()) + ") FROM file('" + dir / "a.parquet" + "')") ==
+        expected);
 }
 
 TEST_CASE("ClickHouse reads the same sums from Parquet as CSV has", "[parquet][chdb]") {

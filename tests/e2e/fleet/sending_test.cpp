@@ -22,14 +22,14 @@ Strings sql_in_manual(const std::string& heading) {
 class Metrics {
  public:
   explicit Metrics(const Child& child) {
-    REQUIRE(eventually([&] {
-      return !(port_ = live_test::digits_after(child.err(), "on http://127.0.0.1:")).empty();
-    }));
+    REQUIRE(eventually(
+        [&] { return !(port_ = live_test::digits_after(child.err(), "on http://127.0.0.1:")).empty(); }));
   }
 
   [[nodiscard]] bool reaches(const std::string& line) const {
     return eventually([&] {
-      return contains(live_test::curl({"http://127.0.0.1:" + port_ + "/metrics"}), "\ntracepipe_" + line + "\n");
+      return contains(live_test::curl({"http://127.0.0.1:" + port_ + "/metrics"}),
+                      "\ntracepipe_" + line + "\n");
     });
   }
 
@@ -77,7 +77,8 @@ TEST_CASE("a cluster loses nothing when one of its servers is killed in mid-run"
     truth = sum_of(truth, hosts[index].truth());
   }
   for (const Server& server : servers) CHECK(reported(server.url("profiles")) == truth);
-  CHECK(contains(output_of(support::tracepipe({servers[0].url("profiles"), "-o", "folded:-"})), "app;main;f12 "));
+  CHECK(contains(output_of(support::tracepipe({servers[0].url("profiles"), "-o", "folded:-"})),
+                 "app;main;f12 "));
 
   // Rows are withdrawn on the shard that has them.
   ModelledHost again(dir, 10);
@@ -90,7 +91,9 @@ TEST_CASE("a cluster loses nothing when one of its servers is killed in mid-run"
   for (const std::string& query : sql_in_manual("## Queries")) CHECK(!servers[0].sql(query).empty());
 
   servers[0].sql("DROP TABLE profiles.counts_v1");
-  servers[0].sql("CREATE TABLE profiles.counts_v1 AS shard.counts_v1 ENGINE = Distributed(fleet, shard, counts_v1, rand())");
+  servers[0].sql(
+      "CREATE TABLE profiles.counts_v1 AS shard.counts_v1 ENGINE = Distributed(fleet, shard, counts_v1, "
+      "rand())");
   CHECK(contains(run(sending(dir, url, {recording})).err, "would count a step twice"));
 }
 
@@ -152,16 +155,19 @@ void check_merged(const Port& server) {
   const TempDir dir;
   const std::string url = server.url("merged");
   std::atomic<bool> up = true;
-  const MockServer proxy([&](Request request) { return up ? std::optional(server.post(std::move(request))) : std::nullopt; });
+  const MockServer proxy(
+      [&](Request request) { return up ? std::optional(server.post(std::move(request))) : std::nullopt; });
   ModelledHost host(dir, 100);
   Child capture(sending(dir, proxy.url("merged"), with_history(dir, "64K")));
   capture.feed(minutes(host, 0, 4));
-  REQUIRE(eventually([&] { return server.post({"/", "SELECT sum(samples) FROM merged.counts_v1 FINAL"}).body == "180\n"; }));
+  REQUIRE(eventually(
+      [&] { return server.post({"/", "SELECT sum(samples) FROM merged.counts_v1 FINAL"}).body == "180\n"; }));
   up = false;
   capture.feed(minutes(host, 4, 500));
   CHECK(capture.finish().status == 1);
   output_of(sending(dir, url, {dir / "ring/history"}));
-  CHECK(server.sql("SELECT argMin(step_ns, start_ns) > 60e9 FROM merged.steps_v1 FINAL WHERE end_ns != 0") == "1");
+  CHECK(server.sql("SELECT argMin(step_ns, start_ns) > 60e9 FROM merged.steps_v1 FINAL WHERE end_ns != 0") ==
+        "1");
   CHECK(reported(url) == host.truth());
   CHECK(server.sql("SELECT sum(samples) FROM merged.steps_v1 FINAL") == "30000");
 }
@@ -190,10 +196,11 @@ TEST_CASE("any request can be the last before an outage", "[fleet]") {
       const Response response = server.post(std::move(request));
       return --left == 0 ? std::nullopt : std::optional(response);
     });
-    children.emplace_back(sending(dir, proxies.back().url("cuts"), as_host(cut) + Command{half, "--history-step", "5m"}));
+    children.emplace_back(
+        sending(dir, proxies.back().url("cuts"), as_host(cut) + Command{half, "--history-step", "5m"}));
   }
   Counts expected;
-  for (int cut = 1; Child& child : children) {
+  for (int cut = 1; Child & child : children) {
     const int status = child.finish().status;
     if (cut == 1 || cut == kCuts) CHECK(status == (cut == 1 ? 1 : 0));
     output_of(sending(dir, url, as_host(cut) + Command{whole, "--history-step", "10m"}));
@@ -223,13 +230,15 @@ TEST_CASE("steps that are deleted before they can be sent are an error", "[fleet
   using namespace ::tracepipe::clickhouse;
   const Port& server = debian_server();
   std::atomic<bool> up = false;
-  const MockServer proxy([&](Request request) { return up ? std::optional(server.post(std::move(request))) : std::nullopt; });
+  const MockServer proxy(
+      [&](Request request) { return up ? std::optional(server.post(std::move(request))) : std::nullopt; });
   MemoryBacklog backlog(1);  // It holds one step.
   Sender sender({.url = Url::parse("127.0.0.1:" + proxy.port() + "/deleted", "")}, backlog);
   constexpr ::tracepipe::Time kStep = std::chrono::minutes(1);
   const std::uint32_t stream = backlog.begin({.step = kStep});
   for (std::uint64_t minute = 1; minute <= 3; ++minute)
-    backlog.write({.times = {stream, minute * kStep, (minute + 1) * kStep, minute * kStep, (minute + 1) * kStep}});
+    backlog.write(
+        {.times = {stream, minute * kStep, (minute + 1) * kStep, minute * kStep, (minute + 1) * kStep}});
   up = true;
   std::string message;
   try {
@@ -247,9 +256,11 @@ TEST_CASE("a password comes from a file or the environment, and is never shown",
   const std::string url = debian_server().url("secrets");
   ModelledHost host(dir);
   output_of(sending(dir, url), minutes(host, 0, 1));
-  CHECK(reported(url, "symbol", {"--credentials", dir.write("login", "reader:open sesame\r\n")}) == host.truth());
+  CHECK(reported(url, "symbol", {"--credentials", dir.write("login", "reader:open sesame\r\n")}) ==
+        host.truth());
   const auto as_reader = [&](const std::string& password, const std::string& input) {
-    return run_tracepipe({"report", input}, {}, {.environment = {"CLICKHOUSE_USER=reader", "CLICKHOUSE_PASSWORD=" + password}});
+    return run_tracepipe({"report", input}, {},
+                         {.environment = {"CLICKHOUSE_USER=reader", "CLICKHOUSE_PASSWORD=" + password}});
   };
   CHECK(as_reader("open sesame", url).status == 0);
   const MockServer echo([](const Request&) { return Response{500, "Code: 1. Not hunter2"}; });
@@ -259,7 +270,8 @@ TEST_CASE("a password comes from a file or the environment, and is never shown",
         std::pair(as_reader("hunter2", echo.url()), "Code: 1. Not ***"),
         std::pair(as_reader("hunter2", web.url()), "HTTP address"),
         std::pair(run_tracepipe({"report", url, "--credentials", "reader:hunter2"}), "cannot read the file"),
-        std::pair(run_tracepipe({"info", "clickhouse:http://a:hunter2@127.0.0.1:" + web.port()}), "takes no user"),
+        std::pair(run_tracepipe({"info", "clickhouse:http://a:hunter2@127.0.0.1:" + web.port()}),
+                  "takes no user"),
         std::pair(run_tracepipe({"-o", web.url() + "?password=hunter2"}), "takes no user"),
         std::pair(run_tracepipe({"-o", "http://a:hunter2@127.0.0.1:" + web.port()}), "-o clickhouse:http")}) {
     INFO(result.err);
@@ -275,7 +287,8 @@ TEST_CASE("HTTPS needs a trusted certificate of the right name", "[fleet]") {
   const TempDir dir;
   Server server;
   shell_output(
-      "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=DNS:localhost -keyout key "
+      "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=DNS:localhost -keyout "
+      "key "
       "-out trusted && cat key trusted >server.pem",
       {}, {.folder = server.folder.path()});
   server.start();

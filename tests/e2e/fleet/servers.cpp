@@ -55,7 +55,8 @@ class Chdb {
 
   Response answer(const Request& request) {
     std::string query = query_in(request.target);
-    const std::string body = request.gzipped ? run({"gzip", "-d"}, synth::view_of(request.body)).out : request.body;
+    const std::string body =
+        request.gzipped ? run({"gzip", "-d"}, synth::view_of(request.body)).out : request.body;
     if (query.empty()) {
       query = body;
     } else {
@@ -103,7 +104,8 @@ Response Port::post(Request request) const {
   const auto waiting = [](std::chrono::nanoseconds silent_for) {
     if (silent_for > kPatience) throw tracepipe::Error(tracepipe::ExitStatus::system_failed, "no answer");
   };
-  return tracepipe::clickhouse::HttpClient({.host = "127.0.0.1", .port = number_}, "", waiting).post(std::move(request));
+  return tracepipe::clickhouse::HttpClient({.host = "127.0.0.1", .port = number_}, "", waiting)
+      .post(std::move(request));
 }
 
 std::string Port::sql(const std::string& statement) const {
@@ -134,9 +136,10 @@ MockServer::MockServer(Answer answer) {
       const std::optional request = read_request(connection);
       const std::optional response = request ? answer(*request) : std::nullopt;
       if (!response) continue;
-      const std::string bytes = "HTTP/1.1 " + std::to_string(response->status) +
-                                " Mock\r\nConnection: close\r\nContent-Length: " +
-                                std::to_string(response->body.size()) + "\r\n\r\n" + response->body;
+      const std::string bytes =
+          "HTTP/1.1 " + std::to_string(response->status) +
+          " Mock\r\nConnection: close\r\nContent-Length: " + std::to_string(response->body.size()) +
+          "\r\n\r\n" + response->body;
       ::send(connection.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
     }
   });

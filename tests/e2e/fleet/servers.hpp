@@ -8,11 +8,13 @@
 #include "tests/support/skip.hpp"
 #include "tests/support/text.hpp"
 
-#define SKIP_WITHOUT_CLICKHOUSE()                                                             \
+#define SKIP_WITHOUT_CLICKHOUSE()                                                                       \
   SKIP_UNLESS(support::has_tool("clickhouse-server") || support::exists("/usr/sbin/clickhouse-server"), \
               "clickhouse-server is not installed")
-#define SKIP_WITHOUT_CHDB() \
-  SKIP_UNLESS(std::getenv("TRACEPIPE_CHDB") != nullptr, support::has_tool("npm") ? "chdb is not installed; scripts/test-heavy.sh installs it" : "chdb comes from npm, which is not installed")
+#define SKIP_WITHOUT_CHDB()                                                                         \
+  SKIP_UNLESS(std::getenv("TRACEPIPE_CHDB") != nullptr,                                             \
+              support::has_tool("npm") ? "chdb is not installed; scripts/test-heavy.sh installs it" \
+                                       : "chdb comes from npm, which is not installed")
 
 namespace fleet_test {
 
