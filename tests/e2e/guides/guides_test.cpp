@@ -116,6 +116,22 @@ void follow(const std::vector<Example>& examples) {
   }
 }
 
+std::string in_demo(const Command& arguments) {
+  return output_of(tracepipe(arguments), {}, stage().launch_in(stage().demo()));
+}
+
+Csv table_of(Command arguments) {
+  arguments.insert(arguments.end(), {"--format", "csv"});
+  return Csv(in_demo(arguments));
+}
+
+// As tracepipe names that line of the shop's source.
+std::string line_with(const std::string& code) {
+  const Strings lines = lines_of(read_file(in_source("tests/demo/shop/shop.c")));
+  const auto found = std::ranges::find_if(lines, [&](const std::string& line) { return contains(line, code); });
+  return "./shop.c:" + std::to_string(found - lines.begin() + 1);
+}
+
 TEST_CASE("output that a page shows wrongly is found") {
   const std::string output = "head\n\n  1  one\n  2  two\n  3  three\n";
   CHECK(first_line_missing({"1 one", "", "2 ...", "3 three"}, output) == "");
@@ -148,13 +164,57 @@ TEST_CASE("the output on the other pages is the demo's") {
   }
 }
 
+// The pages' numbers are our own output. These cases take theirs from shop.c and story.cpp.
+TEST_CASE("the slow calls are those that fill a thread's log") {
+  constexpr std::uint64_t kLogEntries = 1500;
+  const Csv calls = table_of({"calls", "handle_request", "etm.tpz"});
+  const Strings threads = calls.column("tid");
+  const std::vector<std::uint64_t> durations = calls.numbers("duration");
+  std::map<std::string, std::uint64_t> requests;
+  std::vector<std::size_t> slow;
+  std::vector<std::size_t> filling;
+  for (std::size_t row = 0; row < threads.size(); ++row) {
+    if (++requests[threads[row]] % kLogEntries == 0) filling.push_back(row);
+    if (durations[row] > 1'000'000) slow.push_back(row);
+  }
+  CHECK(filling.size() == 10'000 / kLogEntries);
+  CHECK(slow == filling);
+}
+
+TEST_CASE("the misses, the shared line and the crash are found where they were planted") {
+  const Csv misses = table_of({"report", "spe.tpz", "--sort", "llc_misses,srcline,data_sym"});
+  CHECK(misses.column("srcline").at(0) == line_with("customers[slot].points"));
+  CHECK(misses.column("data_sym").at(0) == "customers");
+
+  const Csv shared = table_of({"c2c", "spe.tpz"});
+  CHECK(shared.column("sharing") == Strings{"false_sharing"});
+  CHECK(shared.column("members") == Strings{"stats[0].requests stats[1].requests"});
+
+  CHECK(in_demo({"-i", "etm.tpz", "--trigger", "fault", "--before", "0", "--after", "0", "-F", "srcline", "-o",
+                 "csv:-"})
+            .ends_with(line_with("coupon->percent") + "\n"));
+}
+
+TEST_CASE("the incident is found in the minutes and the container that were flooded") {
+  const Csv minutes = table_of({"report", "night/history", "--sort", "time", "--time-quantum", "1m"});
+  const std::vector<std::uint64_t> samples = minutes.numbers("samples");
+  REQUIRE(samples.size() == 90);
+  for (std::size_t minute = 0; minute < samples.size(); ++minute) {
+    CAPTURE(minute);
+    CHECK((samples[minute] > 3 * samples[0]) == (minute >= 72 && minute < 77));
+  }
+  const Csv changes =
+      table_of({"diff", "night/history", "--time", "2026-03-02T03:12+5m", "--sort", "container,symbol"});
+  CHECK(changes.column("container").at(0) == "storefront");
+  CHECK(changes.column("symbol").at(0) == "search_catalog");
+}
+
 TEST_CASE("the demo's modelled CPU runs what qemu runs") {
   SKIP_WITHOUT_TOOL("qemu-aarch64");
   const TempDir dir;
   const bool renamed = contains(run({"qemu-aarch64", "-h"}).out, "-one-insn-per-tb");
+  const Csv traced = table_of({"report", "tests.tpz", "--sort", "symbol"});
   Launch launch = stage().launch_in(stage().demo());
-  const Csv traced(
-      output_of(tracepipe({"report", "-i", "tests.tpz", "--sort", "symbol", "--format", "csv"}), {}, launch));
   launch.stdin_path = stage().demo() + "/tests.in";
   output_of({"qemu-aarch64", renamed ? "-one-insn-per-tb" : "-singlestep", "-d", "exec,nochain", "-D",
              dir / "log", "shop"},
@@ -170,6 +230,8 @@ TEST_CASE("the demo's modelled CPU runs what qemu runs") {
   for (std::size_t row = 0; row < traced.rows.size(); ++row)
     found[traced.column("symbol")[row]] = traced.numbers("instructions")[row];
   CHECK(expected.size() == 10);
+  for (const char* untested : {"refund_order", "save_log", "checksum_log"})
+    CHECK_FALSE(expected.contains(untested));
   CHECK(found == expected);
 }
 
