@@ -10,7 +10,8 @@ Writes tracepipe-trial.tar.gz. The command is by default a small program that th
   TRACEPIPE  the program to try (build/tracepipe, or else the one on PATH)
   PERF       the perf to record and to compare with (perf)
   SYMFS      where the command's binaries are, if not in their own places
-  KINDS      what to try (etm spe branches samples)"
+  KINDS      what to try (etm spe branches samples)
+  PATIENCE   the seconds after which a step that has not ended counts as failed (300)"
 
 if (($# > 0)) && [[ $1 != -- ]]; then
   echo "$usage"
@@ -24,6 +25,8 @@ perf=${PERF:-perf}
 read -ra kinds <<<"${KINDS:-etm spe branches samples}"
 symfs=()
 [[ -z ${SYMFS:-} ]] || symfs=(--symfs "$SYMFS")
+# A step that hangs is worth a bug report too, so the script has to get past it.
+in_time=(timeout --foreground --verbose --kill-after 10 "${PATIENCE:-300}")
 export LC_ALL=C
 
 scratch=$(mktemp -d)
@@ -52,7 +55,7 @@ fi
 # Both print one sorted line of hex digits for each row. Branches with an end outside the trace are left
 # out, since perf and tracepipe show exceptions and the trace's ends in different ways.
 perf_rows() {
-  local script=("$perf" script -f -i "$2" "${symfs[@]}")
+  local script=("${in_time[@]}" "$perf" script -f -i "$2" "${symfs[@]}")
   case $1 in
     etm) "${script[@]}" --itrace=b -F ip,addr | awk 'NF >= 2 && $1 != "0" && $NF != "0" { print $1, $NF }' ;;
     spe) "${script[@]}" --itrace=i1i -F ip | awk '{ print $1 }' ;;
@@ -62,7 +65,7 @@ perf_rows() {
 }
 
 own_rows() {
-  local csv=("$tracepipe" -q -i "$2" "${symfs[@]}" -o csv:-)
+  local csv=("${in_time[@]}" "$tracepipe" -q -i "$2" "${symfs[@]}" -o csv:-)
   case $1 in
     etm) "${csv[@]}" -F ip,addr | awk -F, 'NR > 1 && $1 !~ /^(0x)?0?$/ && $2 !~ /^(0x)?0?$/ { print $1, $2 }' ;;
     branches) "${csv[@]}" -F brstack | grep -oE '0x[0-9a-f]+/0x[0-9a-f]+' ;;
@@ -79,7 +82,8 @@ verdict() {
 # `record` itself, which reads perf's pipe.
 try_live() {
   local kind=$1 stored=$pack/$1.tpz rows
-  "$tracepipe" record --perf "$perf" --trace "$kind" "${symfs[@]}" -o "$stored" --stats "$pack/$kind.json" -- "${run[@]}" >&2 ||
+  "${in_time[@]}" "$tracepipe" record --perf "$perf" --trace "$kind" "${symfs[@]}" -o "$stored" \
+    --stats "$pack/$kind.json" -- "${run[@]}" >&2 ||
     { verdict "$kind" FAILED "tracepipe record failed; see $kind.log"; return; }
   if ((${#command[@]} > 0)); then
     rows=$("$tracepipe" -q -i "$stored" -o csv:- -F ip | tail -n +2 | wc -l)
@@ -96,10 +100,11 @@ try_live() {
 # The same options into a file, since perf cannot decode trace from a pipe.
 compare_with_perf() {
   local kind=$1 recording=$pack/$1.data ours theirs shared
-  eval "${2% --control *} -o \"\$recording\" -- \"\${run[@]}\"" >&2 ||
+  eval "${in_time[*]} ${2% --control *} -o \"\$recording\" -- \"\${run[@]}\"" >&2 ||
     { verdict "$kind" FAILED "perf could not record to a file; see $kind.log"; return; }
   own_rows "$kind" "$recording" >"$scratch/ours"
   perf_rows "$kind" "$recording" >"$scratch/theirs"
+  (($? != 124)) || { verdict "$kind" unknown "perf took too long to decode; raise PATIENCE"; return; }
   ours=$(wc -l <"$scratch/ours")
   theirs=$(wc -l <"$scratch/theirs")
   shared=$(comm -12 "$scratch/ours" "$scratch/theirs" | wc -l)
