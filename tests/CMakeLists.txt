@@ -56,6 +56,7 @@ endforeach()
 target_sources(e2e_calls_tests PRIVATE e2e/calls/traced_calls.cpp)
 target_sources(e2e_decode_tests PRIVATE e2e/decode/workbench.cpp)
 target_sources(e2e_fleet_tests PRIVATE e2e/fleet/servers.cpp)
+target_sources(e2e_guides_tests PRIVATE e2e/fleet/servers.cpp)
 target_sources(e2e_stored_tests PRIVATE e2e/stored/plain_reader.cpp)
 
 add_subdirectory(fuzz)

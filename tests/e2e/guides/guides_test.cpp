@@ -2,6 +2,7 @@
 #include <filesystem>
 #include <map>
 
+#include "tests/e2e/fleet/servers.hpp"
 #include "tests/e2e/record/fake_machine.hpp"
 #include "tests/support/checked_run.hpp"
 
@@ -71,7 +72,7 @@ class Stage {
     machine_.add_spe();
     machine_.add_brbe();
     machine_.device("cs_etm/events/autofdo", "configid=0x1");
-    add_program("tracepipe", shell_words(tracepipe()) + " \"$@\"");
+    add_program("tracepipe", shell_words(support::tracepipe()) + " \"$@\"");
     add_program("tracepipe-demo", shell_words(tracepipe_demo()) + " \"$@\"");
     add_program("perf", shell_words({in_source("tests/e2e/guides/stand-in-perf.sh")}) + " \"$@\"");
     output_of({in_source("scripts/demo.sh"), demo()}, {}, launch_in(machine_.dir.path()));
@@ -101,12 +102,12 @@ const Stage& stage() {
   return instance;
 }
 
-void follow(const std::vector<Example>& examples) {
+void follow(const std::vector<Example>& examples, const std::string& first_line = "") {
   constexpr int kNoSuchCommand = 127;
   const TempDir own_machine;
   fs::copy(stage().demo(), own_machine.path(), fs::copy_options::recursive);
   for (const Example& example : examples) {
-    const Result result = run_shell("set -e\n" + example.script, {},
+    const Result result = run_shell("set -e\n" + first_line + example.script, {},
                                     stage().launch_in(example.on_demo ? stage().demo() : own_machine.path()));
     SKIP_UNLESS(result.status != kNoSuchCommand || !contains(result.err, "command not found"), result.err);
     INFO("$ " << example.script << result.out << result.err);
@@ -117,7 +118,7 @@ void follow(const std::vector<Example>& examples) {
 }
 
 std::string in_demo(const Command& arguments) {
-  return output_of(tracepipe(arguments), {}, stage().launch_in(stage().demo()));
+  return output_of(support::tracepipe(arguments), {}, stage().launch_in(stage().demo()));
 }
 
 Csv table_of(Command arguments) {
@@ -128,7 +129,8 @@ Csv table_of(Command arguments) {
 // As tracepipe names that line of the shop's source.
 std::string line_with(const std::string& code) {
   const Strings lines = lines_of(read_file(in_source("tests/demo/shop/shop.c")));
-  const auto found = std::ranges::find_if(lines, [&](const std::string& line) { return contains(line, code); });
+  const auto found =
+      std::ranges::find_if(lines, [&](const std::string& line) { return contains(line, code); });
   return "./shop.c:" + std::to_string(found - lines.begin() + 1);
 }
 
@@ -143,12 +145,19 @@ TEST_CASE("output that a page shows wrongly is found") {
 
 TEST_CASE("each guide's commands work, and print what it shows") {
   for (const std::string& name : list_folder(in_source("docs/guides"))) {
+    if (name == "fleet.md") continue;
     DYNAMIC_SECTION(name) {
       const std::vector<Example> examples = examples_in(read_file(in_source("docs/guides/" + name)));
       REQUIRE(std::ranges::any_of(examples, [](const Example& one) { return !one.shown.empty(); }));
       follow(examples);
     }
   }
+}
+
+TEST_CASE("the fleet guide's commands work, and print what it shows") {
+  SKIP_WITHOUT_CLICKHOUSE();
+  follow(examples_in(read_file(in_source("docs/guides/fleet.md"))),
+         "DB=" + fleet_test::debian_server().url("profiles") + "\n");
 }
 
 TEST_CASE("the output on the other pages is the demo's") {
@@ -190,8 +199,8 @@ TEST_CASE("the misses, the shared line and the crash are found where they were p
   CHECK(shared.column("sharing") == Strings{"false_sharing"});
   CHECK(shared.column("members") == Strings{"stats[0].requests stats[1].requests"});
 
-  CHECK(in_demo({"-i", "etm.tpz", "--trigger", "fault", "--before", "0", "--after", "0", "-F", "srcline", "-o",
-                 "csv:-"})
+  CHECK(in_demo({"-i", "etm.tpz", "--trigger", "fault", "--before", "0", "--after", "0", "-F", "srcline",
+                 "-o", "csv:-"})
             .ends_with(line_with("coupon->percent") + "\n"));
 }
 
