@@ -169,7 +169,18 @@ void SpeCounter::count(const Batch& batch, std::span<const SpeSample> records) {
   std::uint32_t midr = 0;
   Time before_first = kEndOfTime;  // One less than the time, so that kNoTime is the greatest.
   Time last = kNoTime;
-  for (const SpeSample& record : records) {
+  const auto slot_of = [&](const SpeSample& record) -> KnownSite& {
+    return known_sites[(((record.pc() + bias) / 4) + (binary * kGoldenRatio >> 40U)) % kKnownSites];
+  };
+  for (std::size_t index = 0; index < records.size(); ++index) {
+    // By instruction, the sites and cells outgrow the cache. Most records have the mapping and thread of the
+    // last.
+    constexpr std::size_t kAhead = 12;
+    if (index + (2 * kAhead) < records.size()) {
+      __builtin_prefetch(&slot_of(records[index + (2 * kAhead)]));
+      __builtin_prefetch(&cell_for(context, slot_of(records[index + kAhead]).site), 1);
+    }
+    const SpeSample& record = records[index];
     before_first = std::min(before_first, record.time - Time{1});
     last = std::max(last, record.time);
     if (record.pc_mapping != mapping) [[unlikely]] {
@@ -178,7 +189,7 @@ void SpeCounter::count(const Batch& batch, std::span<const SpeSample> records) {
       binary = in != nullptr ? static_cast<std::uint32_t>(in->binary->serial()) : 0;
     }
     const std::uint64_t place = record.pc() + bias;
-    KnownSite& known = known_sites[((place / 4) + (binary * kGoldenRatio >> 40U)) % kKnownSites];
+    KnownSite& known = slot_of(record);
     if (known.place != place || known.binary != binary) [[unlikely]]
       known = {place, binary, sites_.site_at(batch, {record.pc(), mapping})};
     if (record.origin != origin || record.time - context_from >= quantum) {

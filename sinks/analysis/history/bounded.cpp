@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "sinks/analysis/history/summary.hpp"
+#include "sinks/analysis/profile_builder.hpp"
 
 namespace tracepipe {
 namespace {
@@ -51,8 +52,13 @@ Profile with_hottest_instructions(Profile profile) {
   }
   const std::vector<bool> hot = greatest(by_site, kHottestInstructions * profile.events.size());
   std::vector<SiteId> exact(hot.size());
+  // One site for the rest of each function spares regrouped() a search for every instruction.
+  IdMap<std::uint64_t, SiteId> rests;
   for (std::uint32_t site = 0; site < hot.size(); ++site) {
-    exact[site] = hot[site] ? append<SiteId>(profile.sites, profile.sites[site]) : SiteId{site};
+    const Site place = profile.sites[site];
+    exact[site] = hot[site]
+                      ? append<SiteId>(profile.sites, place)
+                      : rests.try_emplace(word_of(place.module, place.function), SiteId{site}).first->second;
     profile.sites[site].offset = 0;
   }
   for (Row& row : profile.rows) row.key.site = exact[raw(row.key.site)];
