@@ -102,7 +102,9 @@ TEST_CASE("stacks in a window are those of the whole trace") {
   CHECK(rows.size() < all.size() / 2);
   for (const std::string& row : rows) {
     const bool starts_trace = contains(row, ",0x0,");
-    if (!starts_trace && !std::ranges::binary_search(all, row)) FAIL(row);
+    // In the whole trace, the deep recursion has cost the stack its outermost frames.
+    const auto next = std::ranges::upper_bound(all, row);
+    if (!starts_trace && (next == all.begin() || !row.starts_with(*std::prev(next)))) FAIL(row);
   }
 }
 
