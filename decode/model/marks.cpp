@@ -35,7 +35,7 @@ Run cut_off(Run& rest, const Mark& mark, const Batch& batch) {
   return head;
 }
 
-// Cuts at each mark for which cuts(const Run& rest, const Mark&) holds.
+// Cuts at each mark for which cuts(const Run& rest, Time of_mark) holds, while it does for the last.
 template <class Cuts>
 void cut_runs(Batch& batch, std::size_t expected_cuts, Cuts cuts) {
   std::vector<Run> cut;
@@ -49,7 +49,8 @@ void cut_runs(Batch& batch, std::size_t expected_cuts, Cuts cuts) {
     const auto first = static_cast<std::uint32_t>(cut.size());
     for (Run rest : span.of(batch.runs)) {
       for (const Mark& mark : batch.marks_of(rest)) {
-        if (cuts(rest, mark)) add(cut_off(rest, mark, batch));
+        if (!cuts(rest, batch.end_time_of(rest))) break;
+        if (cuts(rest, mark.time)) add(cut_off(rest, mark, batch));
       }
       add(rest);
     }
@@ -63,14 +64,14 @@ void cut_runs(Batch& batch, std::size_t expected_cuts, Cuts cuts) {
 
 void cut_at_marks(Batch& batch) {
   if (batch.marks.empty()) return;
-  cut_runs(batch, batch.marks.size(), [](const Run& /*rest*/, const Mark& /*mark*/) { return true; });
+  cut_runs(batch, batch.marks.size(), [](const Run& /*rest*/, Time /*time*/) { return true; });
   batch.marks = {};
 }
 
 void cut_at_slots(Batch& batch) {
   if (batch.marks.empty()) return;
   cut_runs(batch, batch.runs.size(),
-           [](const Run& rest, const Mark& mark) { return slot_of(mark.time) != slot_of(rest.time); });
+           [](const Run& rest, Time time) { return slot_of(time) != slot_of(rest.time); });
 }
 
 }  // namespace tracepipe

@@ -84,42 +84,68 @@ const CallThread& CallTracker::enter(const Batch& batch, const Run& run, bool la
   return thread;
 }
 
+// Which paths have turns cannot be predicted, and a wrong guess would hold up the loads of those that follow.
+// So a pass without branches finds them first.
 [[gnu::flatten]] void CallTracker::follow(const Batch& batch, const Run& run) {
-  CallStack& stack = *stack_;
-  if (run.steps != 0) {
-    TurnCache& cache = turns_[batch.flow];
-    const std::span<const Step> steps = batch.steps_of(run);
-    std::uint64_t done = 0;
-    for (const Step& step : steps) {
-      const PathTurns path = cache.of(batch, step, functions_);
-      for (std::uint32_t index = path.first_turn; index != path.first_turn + path.turns; ++index) {
-        const MappingPtr& mapping = batch.mappings[raw(step.mapping)];
-        const Turn turn = cache.turn(index);
-        if (!turn.ends_path) {
-          const Address site = mapping->address_of(turn.site);
-          const bool jumps = turn.kind == BranchKind::jump;
-          const Address entry = site + static_cast<Address>(std::int64_t{turn.displacement});
-          if ((jumps || stacks_.call(stack, mapping, site, turn.size, entry)) && turn.callee != kNoCallee)
-            begin(turn.callee, done + turn.instructions, jumps);
-        } else if (&step == &steps.back()) {
-          end_path(mapping, turn, {batch, run.next}, nullptr, done + turn.instructions);
-        } else {
-          const Step after = *std::next(&step);
-          const PathTurns next = cache.of(batch, after, functions_);
-          const Mapping* in = batch.mappings[raw(after.mapping)].get();
-          end_path(mapping, turn, {in->address_of(next.start), in}, &next, done + turn.instructions);
-        }
-      }
+  struct Turning {
+    const Step* step;
+    std::uint64_t done;  // Before the step.
+    std::uint32_t first_turn;
+  };
+  constexpr std::size_t kAtOnce = 128;
+  std::array<Turning, kAtOnce> found;
+
+  const std::span<const Step> steps = batch.steps_of(run);
+  TurnCache* const cache = steps.empty() ? nullptr : &turns_[batch.flow];
+  std::uint64_t done = 0;
+  for (std::span<const Step> rest = steps; !rest.empty();) {
+    const std::span<const Step> some = rest.first(std::min(rest.size(), kAtOnce));
+    rest = rest.subspan(some.size());
+    if (!rest.empty()) std::ignore = cache->of(batch, rest.front(), functions_);
+    std::size_t count = 0;
+    for (const Step& step : some) {
+      const PathTurns path = cache->of(batch, step, functions_);
+      found[count] = {&step, done, path.first_turn};
+      count += path.first_turn != PathTurns::kNone ? 1U : 0U;
       done += path.instructions;
     }
+    for (const Turning& each : std::span(found).first(count)) {
+      __builtin_prefetch(&cache->turn(each.first_turn));
+      if (each.step != &steps.back()) __builtin_prefetch(&cache->start_of(std::next(each.step)->path));
+    }
+    for (const Turning& each : std::span(found).first(count)) {
+      const MappingPtr& mapping = batch.mappings[raw(each.step->mapping)];
+      for (const Turn* turn = &cache->turn(each.first_turn);; ++turn) {
+        const std::uint64_t at = each.done + turn->instructions;
+        if (!turn->ends_path) {
+          turn_within_path(mapping, *turn, at);
+        } else if (each.step == &steps.back()) {
+          end_path(mapping, *turn, {batch, run.next}, nullptr, at);
+        } else {
+          const Step after = *std::next(each.step);
+          const PathStart& next = cache->start_of(after.path);
+          const Mapping* in = batch.mappings[raw(after.mapping)].get();
+          end_path(mapping, *turn, {in->address_of(next.offset), in}, &next, at);
+        }
+        if (turn->is_last) break;
+      }
+    }
   }
-  stacks_.leave(stack, batch, run);
+  stacks_.leave(*stack_, batch, run);
   if (run.exception != ExceptionKind::none && functions_.wants_all())
     begin(function_for(run.exception), run.instructions, false);
 }
 
+void CallTracker::turn_within_path(const MappingPtr& mapping, const Turn& turn, std::uint64_t done) {
+  const Address site = mapping->address_of(turn.site);
+  const bool jumps = turn.kind == BranchKind::jump;
+  const Address entry = site + static_cast<Address>(std::int64_t{turn.displacement});
+  if ((jumps || stacks_.call(*stack_, mapping, site, turn.size, entry)) && turn.callee != kNoCallee)
+    begin(turn.callee, done, jumps);
+}
+
 // `next` is the path that follows, unless the run ends here.
-void CallTracker::end_path(const MappingPtr& mapping, const Turn& turn, CodePlace to, const PathTurns* next,
+void CallTracker::end_path(const MappingPtr& mapping, const Turn& turn, CodePlace to, const PathStart* next,
                            std::uint64_t done) {
   const CodePlace site{mapping->address_of(turn.site), mapping.get()};
   if (turn.kind == BranchKind::function_return) return take_return(site, to, done);

@@ -92,7 +92,8 @@ class CallTracker : private CallStacks::Listener {
   [[nodiscard]] Thread* find(const CallStack* stack) const;
   Thread& thread_for(const CallStack& stack, bool late);
   void note_switch(const Origin& origin, const TaskEvent& event);
-  void end_path(const MappingPtr& mapping, const Turn& turn, CodePlace to, const PathTurns* next,
+  void turn_within_path(const MappingPtr& mapping, const Turn& turn, std::uint64_t done);
+  void end_path(const MappingPtr& mapping, const Turn& turn, CodePlace to, const PathStart* next,
                 std::uint64_t done);
   void take_return(CodePlace site, CodePlace to, std::uint64_t done);
   void arrive(ThreadStacks::Move move, CodePlace at, std::uint64_t done);

@@ -21,14 +21,19 @@ bool is_tail_call(const Symbol* from, const Symbol& to) {
   return !same_function(from, &to) && to.name.find(".cold") == std::string::npos;
 }
 
-void TurnCache::learn(const FlowTable& flow, PathId id, const BinaryPtr& owner, FunctionTable& functions) {
+[[gnu::noinline]] void TurnCache::learn(const FlowTable& flow, PathId id, const BinaryPtr& owner,
+                                        FunctionTable& functions) {
   const Binary& binary = *owner;
-  if (raw(id) >= paths_.size()) paths_.resize(std::size_t{raw(id)} + 1024);
-  PathTurns& path = paths_[raw(id)];
-  path = {.start = flow[flow[id].first].start, .first_turn = static_cast<std::uint32_t>(turns_.size())};
-  path.starts_symbol = symbol_starting_at(binary, path.start) != nullptr;
-  if (path.starts_symbol) path.function = functions.called_at(owner, path.start);
+  if (raw(id) >= paths_.size()) {
+    paths_.resize(std::size_t{raw(id)} + 1024);
+    starts_.resize(paths_.size());
+  }
+  PathStart& start = starts_[raw(id)];
+  start.offset = flow[flow[id].first].start;
+  start.starts_symbol = symbol_starting_at(binary, start.offset) != nullptr;
+  if (start.starts_symbol) start.function = functions.called_at(owner, start.offset);
 
+  PathTurns& path = paths_[raw(id)];
   unsigned left = flow[id].blocks;
   flow.for_each_block(id, [&](BlockId /*id*/, const Block& block, bool taken) {
     path.instructions += block.instructions;
@@ -48,9 +53,10 @@ void TurnCache::learn(const FlowTable& flow, PathId id, const BinaryPtr& owner, 
       turn.callee = functions.called_at(owner, block.target());
       if (jumps && turn.callee == kNoCallee) return;
     }
+    if (path.first_turn == PathTurns::kNone) path.first_turn = static_cast<std::uint32_t>(turns_.size());
     turns_.push_back(turn);
-    ++path.turns;
   });
+  turns_.back().is_last = true;
 }
 
 }  // namespace tracepipe

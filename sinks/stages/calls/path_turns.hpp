@@ -16,14 +16,21 @@ struct Turn {
   BranchKind kind = BranchKind::none;
   std::uint8_t size = 4;
   bool ends_path = false;
+  bool is_last = false;  // Of its path's turns.
 };
 
+// All that is needed of a path that has no turns. It is small, so that the table stays in the cache.
 struct PathTurns {
-  FileOffset start = 0;
+  static constexpr std::uint32_t kNone = 0;
+
   std::uint32_t instructions = 0;  // 0 until the path has been looked at.
-  std::uint32_t first_turn = 0;
-  CalleeId function = kNoCallee;  // The wanted one whose symbol starts where the path does.
-  std::uint8_t turns = 0;
+  std::uint32_t first_turn = kNone;
+};
+
+// Where a branch lands that ends the path before.
+struct PathStart {
+  FileOffset offset = 0;
+  CalleeId function = kNoCallee;  // The wanted one whose symbol starts there.
   bool starts_symbol = false;
 };
 
@@ -36,13 +43,16 @@ class TurnCache {
     }
     return paths_[raw(step.path)];
   }
-  [[nodiscard]] Turn turn(std::uint32_t index) const { return turns_[index]; }
+  // These two know only the paths that of() has been given, and hold until it is called again.
+  [[nodiscard]] const Turn& turn(std::uint32_t index) const { return turns_[index]; }
+  [[nodiscard]] const PathStart& start_of(PathId path) const { return starts_[raw(path)]; }
 
  private:
   void learn(const FlowTable& flow, PathId id, const BinaryPtr& owner, FunctionTable& functions);
 
   std::vector<PathTurns> paths_;
-  std::vector<Turn> turns_;
+  std::vector<PathStart> starts_;
+  std::vector<Turn> turns_{Turn{}};  // The first stands for PathTurns::kNone.
 };
 
 // Whether a jump from `from` to the start of `to` is a tail call, and no loop or move to a cold part.

@@ -20,7 +20,9 @@ struct Demo {
     output_of(tracepipe(Command{stream, "-o", stored} + symfs));
   }
 
-  [[nodiscard]] std::string ask(const Command& arguments) const { return output_of(tracepipe(arguments + symfs)); }
+  [[nodiscard]] std::string ask(const Command& arguments) const {
+    return output_of(tracepipe(arguments + symfs));
+  }
 };
 
 Strings sorted_lines(const std::string& text) {
@@ -43,8 +45,10 @@ TEST_CASE("calls are the same whether or not runs are cut at their marks") {
 
 TEST_CASE("windows are the same whether or not runs are cut, and their samples are in order") {
   const Demo demo(GENERATE("--dense", "--cycle-counts"));
-  const Command rows = Command{"--trigger", GENERATE("bloom_sift", "bloom_sift>1us"), "--itrace=bg", "-o",
-                               "csv:-", "-F", "time,cpu,tid,ip,addr,callchain"} + kFewWindows;
+  const Command rows =
+      Command{"--trigger", GENERATE("bloom_sift", "bloom_sift>1us"), "--itrace=bg", "-o", "csv:-",
+              "-F",        "time,cpu,tid,ip,addr,callchain"} +
+      kFewWindows;
   const std::string got = demo.ask(rows + Command{demo.stream});
   const Csv table(got);
   REQUIRE(table.rows.size() > 1000);
@@ -55,8 +59,8 @@ TEST_CASE("windows are the same whether or not runs are cut, and their samples a
 TEST_CASE("a history has all the trace, whatever the triggers keep") {
   const Demo demo;
   const std::string ring = demo.dir / "ring";
-  std::ignore =
-      demo.ask(Command{demo.stream, "--trigger", "bloom_sift", "-o", "ring:" + ring, "--history", "8M"} + kFewWindows);
+  std::ignore = demo.ask(
+      Command{demo.stream, "--trigger", "bloom_sift", "-o", "ring:" + ring, "--history", "8M"} + kFewWindows);
   const Command table{"report", "--sort", "symbol", "--format", "csv"};
   const std::string all = demo.ask(table + Command{demo.stored});
   CHECK(demo.ask(table + Command{ring + "/history"}) == all);
@@ -71,7 +75,8 @@ TEST_CASE("the live views see all the trace, and the metrics count the triggers"
   const TempDir dir;
   const synth::Buffer recording = live_test::demo_recording(dir, "etm");
   const std::string all = live_test::samples_in(dir, recording);
-  live_test::Listener listener(dir, Command{"--trigger", "bloom_sift", "--max-triggers", "3", "--window", "0"} + kFewWindows);
+  live_test::Listener listener(
+      dir, Command{"--trigger", "bloom_sift", "--max-triggers", "3", "--window", "0"} + kFewWindows);
   listener.child.feed(recording);
   CHECK(eventually([&] { return listener.metric("triggers_total{cause=\"call\"}") == "3"; }));
   CHECK(listener.metric("triggers_total{cause=\"fault\"}") == "0");
@@ -100,6 +105,7 @@ TEST_CASE("a file that a release wrote keeps its triggers and the stacks of its 
                  "1000.000229442,1000.000338002"));
   CHECK(lines_of(output_of(tracepipe({file, "--itrace=bg", "-o", "csv:-", "-F", "callchain"}))).at(2) ==
         "0xaaaa91013af8 0xaaaa9100af44 0xaaaa91004f14 0xaaaa91003e1c 0xaaaa91001b58 0xaaaa91001018");
-  CHECK(Csv(output_of(tracepipe({"calls", "batch_watch", file, "--format", "csv"}))).numbers("instructions") ==
-        std::vector<std::uint64_t>{57'185});
+  CHECK(
+      Csv(output_of(tracepipe({"calls", "batch_watch", file, "--format", "csv"}))).numbers("instructions") ==
+      std::vector<std::uint64_t>{57'185});
 }
