@@ -34,6 +34,25 @@ std::string option_lines(const Option& option) {
   return wrapped(head, kHelpColumn, option.help);
 }
 
+// Each title comes once, even if its options were declared in several places.
+std::string shared_option_lines(const OptionList& list) {
+  struct Section {
+    std::string_view title;
+    std::string lines;
+  };
+  std::vector<Section> sections;
+  for (const Option& option : list.all()) {
+    if (!option.shown || option.group == Group::own) continue;
+    const std::string_view title = title_of(option.group);
+    auto section = std::ranges::find(sections, title, &Section::title);
+    if (section == sections.end()) section = sections.insert(section, {title, ""});
+    section->lines += option_lines(option);
+  }
+  std::string text;
+  for (const Section& section : sections) text += fmt::format("\n{}:\n{}", section.title, section.lines);
+  return text;
+}
+
 std::string command_lines() {
   std::string text = "\nCommands, each with a --help of its own:\n";
   for (const auto& command : all_commands()) {
@@ -60,13 +79,7 @@ std::string help_text(const CommandInfo& command, const OptionList& list) {
   }
   text += wrapped("  -h, --help", kHelpColumn, "Print this help");
   if (command.name.empty()) text += wrapped("  --version", kHelpColumn, "Print the version");
-  std::string_view title;
-  for (const Option& option : list.all()) {
-    if (!option.shown || option.group == Group::own) continue;
-    if (std::exchange(title, title_of(option.group)) != title_of(option.group))
-      text += fmt::format("\n{}:\n", title);
-    text += option_lines(option);
-  }
+  text += shared_option_lines(list);
 
   text += "\nExamples:\n  ";
   for (const char letter : command.examples) text.append(1, letter).append(letter == '\n' ? "  " : "");

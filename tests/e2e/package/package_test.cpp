@@ -24,11 +24,14 @@ Names names_in(const std::string& text) {
   return {words.begin(), words.end()};
 }
 
+Names commands_in_help() {
+  return names_in(shell(R"(sed -n '/^Commands/,/^$/s/^  \([a-z0-9]*\) .*/\1/p')", run_tracepipe({"--help"}).out));
+}
+
 // The long options, from the lines of every command's --help that declare them.
 Names options_in_help() {
   std::string help = run_tracepipe({"--help"}).out;
-  for (const std::string& command :
-       names_in(shell(R"(sed -n '/^Commands/,/^$/s/^  \([a-z0-9]*\) .*/\1/p')", help)))
+  for (const std::string& command : commands_in_help())
     help += run_tracepipe({command, "--help"}).out;
   Names options = names_in(shell("grep -oE '^  (-[a-zA-Z-]+,? ?)+' | grep -oE -- '--[a-z-]+'", help));
   REQUIRE(options.contains("--symfs"));
@@ -58,6 +61,20 @@ TEST_CASE("the manual page describes exactly the options that there are", "[pack
         options_in_help());
   SKIP_WITHOUT_TOOL("groff");
   CHECK(shell("groff -man -ww -z 2>&1", page).empty());
+}
+
+TEST_CASE("each command has examples, each heading once, and a place in the manual page", "[package]") {
+  const Names commands = commands_in_help();
+  REQUIRE(commands.contains("record"));
+  CHECK(names_in(shell(R"(sed -n '/^.SH COMMANDS/,/^.SH/{/^.TP/{n;p}}' | awk '{ print $2 }')",
+                       read_file(support::in_build("tracepipe.1")))) == commands);
+  for (const std::string& command : commands) {
+    CAPTURE(command);
+    const std::string help = run_tracepipe({command, "--help"}).out;
+    CHECK(contains(shell("sed -n '/^Examples:/,$p'", help), "tracepipe " + command));
+    CHECK(shell("sed -n '/^[A-Z].*:$/p' | sort | uniq -d", help).empty());
+    CHECK(completions({command}).contains(command));
+  }
 }
 
 TEST_CASE("bash completes every option, and commands, values and files", "[package]") {
