@@ -69,7 +69,7 @@ class AnnotateSink final : public ListingSink {
     if (advice.empty()) {
       advice = profile.functions.empty()
                    ? "; no symbols were found, so give --symfs a folder with the binaries"
-                   : "; `tracepipe report` lists those that ran";
+                   : "; if it was inlined, name its caller. `tracepipe report` lists those that ran";
     }
     return {ExitStatus::bad_usage, "the binaries that ran have no function " + name + advice};
   }

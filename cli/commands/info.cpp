@@ -103,8 +103,8 @@ std::string info_text(const std::vector<Recording>& recordings, const Status& st
   add_line(text, "size", format_size(status.counters.input_bytes));
   for (const StoredReadResult& result : stored) {
     add_line(text, "format",
-             fmt::format(".tpz version {}, {} chapters, {} frames", result.version,
-                         format_count(result.chapters), format_count(result.frames)));
+             fmt::format(".tpz version {}, {}, {}", result.version, counted(result.chapters, "chapter"),
+                         counted(result.frames, "frame")));
     add_line(text, "checksums", result.damage.empty() ? "all good" : "");
     for (const std::string& damage : result.damage) add_line(text, "damage", damage);
   }

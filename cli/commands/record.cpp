@@ -16,8 +16,9 @@ class RecordCommand final : public Command {
                 "A command keeps its input and output, and its exit status is passed on.",
             .examples = R"(tracepipe record -- ./app
 tracepipe record --trace spe -p 1234 -- sleep 10
-tracepipe record -a -o ring:trace --max-size 512M
+tracepipe record -a -o ring:trace --max-size 512M --history 64M
 tracepipe record --filter parse_request -- ./app
+tracepipe record --trigger 'handle_request>2ms' -o ring:flight -- ./app
 tracepipe record --snapshot -o crash.tpz -- ./app
 tracepipe record --host root@board -- ./app)",
             .operands = Operands::program,

@@ -25,14 +25,14 @@ Names names_in(const std::string& text) {
 }
 
 Names commands_in_help() {
-  return names_in(shell(R"(sed -n '/^Commands/,/^$/s/^  \([a-z0-9]*\) .*/\1/p')", run_tracepipe({"--help"}).out));
+  return names_in(
+      shell(R"(sed -n '/^Commands/,/^$/s/^  \([a-z0-9]*\) .*/\1/p')", run_tracepipe({"--help"}).out));
 }
 
 // The long options, from the lines of every command's --help that declare them.
 Names options_in_help() {
   std::string help = run_tracepipe({"--help"}).out;
-  for (const std::string& command : commands_in_help())
-    help += run_tracepipe({command, "--help"}).out;
+  for (const std::string& command : commands_in_help()) help += run_tracepipe({command, "--help"}).out;
   Names options = names_in(shell("grep -oE '^  (-[a-zA-Z-]+,? ?)+' | grep -oE -- '--[a-z-]+'", help));
   REQUIRE(options.contains("--symfs"));
   return options;
