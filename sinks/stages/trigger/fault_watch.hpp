@@ -40,7 +40,7 @@ class FaultWatch {
 
   // Calls visit(Fault&) for each whose outcome is not known yet.
   template <class Visit>
-  void for_each_open(Visit visit) {
+  void for_each_open(const Visit& visit) {
     for (auto& [tid, thread] : threads_) {
       for (Fault& fault : thread.faults) visit(fault);
     }

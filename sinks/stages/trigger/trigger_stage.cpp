@@ -101,10 +101,6 @@ class TriggerStage final : public ForwardingSink, private CallWatcher {
   }
 
  private:
-  struct Record {
-    Origin origin;
-    Trigger trigger;
-  };
   using CallKey = std::pair<std::uint64_t, std::size_t>;  // A thread, and a place among its open calls.
   struct Ending {
     Time duration{};
@@ -257,9 +253,8 @@ class TriggerStage final : public ForwardingSink, private CallWatcher {
     trigger.complete = ending.complete;
     trigger.to =
         std::max({plus(plus(trigger.start, trigger.duration), options_.after), ending.dated, trigger.from});
-    gate_.add_window({trigger.from, trigger.to});
     counts_.latest[raw(trigger.cause)] = {trigger.start, trigger.duration};
-    records_.push_back({origin, std::move(trigger)});
+    gate_.add(origin, std::move(trigger));
   }
 
   // Also fires the calls that have been slow for `patience`, so that their trace need not be held.
@@ -306,7 +301,7 @@ class TriggerStage final : public ForwardingSink, private CallWatcher {
     if (look_back_.is_over_budget()) note_loss(gate_.shed(claims({})));
     if (const auto end = gate_.waiting_window(); end && (input_is_silent || minus(now_, *end) > kLongestWait))
       note_loss(gate_.force(claims({})));
-    pass_records(input_is_silent ? kEndOfTime : std::min(gate_.waiting_from(), plus(now_, Time{1})));
+    gate_.pass_records(input_is_silent ? kEndOfTime : std::min(gate_.waiting_from(), plus(now_, Time{1})));
   }
 
   void note_loss(Interval lost) {
@@ -318,20 +313,6 @@ class TriggerStage final : public ForwardingSink, private CallWatcher {
     });
   }
 
-  // A record goes among the items of its window, or soon after them.
-  void pass_records(Time before) {
-    DerivedBatch made;
-    for (; !records_.empty() && records_.front().trigger.start < before; records_.pop_front()) {
-      Record& record = records_.front();
-      made.batch.tasks.push_back({.time = gate_.last_passed(),
-                                  .origin = made.index_of(record.origin),
-                                  .kind = TaskEvent::Kind::trigger,
-                                  .trigger = std::make_shared<const Trigger>(std::move(record.trigger))});
-    }
-    if (!made.batch.tasks.empty())
-      next().consume(made.batch, made.close({}, ItemKind::task, made.batch.tasks.size()));
-  }
-
   void end_recording() {
     faults_.finish();
     tracker_.clear();
@@ -339,7 +320,7 @@ class TriggerStage final : public ForwardingSink, private CallWatcher {
     look_back_.end_chunk();
     gate_.set_open_from(kEndOfTime);
     gate_.release({});
-    pass_records(kEndOfTime);
+    gate_.pass_records(kEndOfTime);
     gate_.reset();
     now_ = reached_ = newest_read_ = lost_until_ = kNoTime;
     first_time_ = kEndOfTime;
@@ -381,7 +362,6 @@ class TriggerStage final : public ForwardingSink, private CallWatcher {
   std::multiset<Time> unended_from_;
   std::vector<Candidate> candidates_;
   std::uint64_t earlier_candidates_ = 0;
-  std::deque<Record> records_;
 
   Time now_ = kNoTime;
   Time reached_ = kNoTime;  // By the end of the latest run.

@@ -22,7 +22,9 @@ void include(Interval& all, Interval more) {
 
 }  // namespace
 
-void WindowGate::add_window(Interval window) {
+void WindowGate::add(const Origin& origin, Trigger trigger) {
+  Interval window{trigger.from, trigger.to};
+  records_.emplace_back(origin, std::move(trigger));
   for (auto after = windows_.upper_bound(window.to); after != windows_.begin();) {
     const auto other = std::prev(after);
     if (other->second < window.from) break;
@@ -32,6 +34,19 @@ void WindowGate::add_window(Interval window) {
   windows_.emplace(window.from, window.to);
   while (windows_.size() > kPastWindows && windows_.begin()->second < last_passed_)
     windows_.erase(windows_.begin());
+}
+
+void WindowGate::pass_records(Time before) {
+  DerivedBatch made;
+  for (; !records_.empty() && records_.front().second.start < before; records_.pop_front()) {
+    auto& [origin, trigger] = records_.front();
+    made.batch.tasks.push_back({.time = last_passed_,
+                                .origin = made.index_of(origin),
+                                .kind = TaskEvent::Kind::trigger,
+                                .trigger = std::make_shared<const Trigger>(std::move(trigger))});
+  }
+  if (!made.batch.tasks.empty())
+    next_.consume(made.batch, made.close({}, ItemKind::task, made.batch.tasks.size()));
 }
 
 bool WindowGate::in_window(Interval times) const {

@@ -25,8 +25,8 @@ class WindowGate : private CallWatcher {
 
   WindowGate(LookBack& look_back, Sink& next) : look_back_(look_back), next_(next) {}
 
-  // Windows that overlap become one.
-  void add_window(Interval window);
+  // Adds a trigger's window, and its record. Windows that overlap become one.
+  void add(const Origin& origin, Trigger trigger);
   // A window whose end is not known yet starts here; kEndOfTime if there is none.
   void set_open_from(Time from) { open_from_ = from; }
 
@@ -41,7 +41,8 @@ class WindowGate : private CallWatcher {
   [[nodiscard]] Time waiting_from() const { return waiting_from_; }
   // The end of the first window that waits behind it, if one does.
   [[nodiscard]] std::optional<Time> waiting_window() const;
-  [[nodiscard]] Time last_passed() const { return last_passed_; }
+  // Passes on the records of the triggers that start earlier: among their windows' items, or soon after.
+  void pass_records(Time before);
 
   // For a new recording. The look-back must be empty.
   void reset();
@@ -63,6 +64,7 @@ class WindowGate : private CallWatcher {
   Sink& next_;
   std::map<Time, Time> windows_;  // From, to.
   Time open_from_ = kEndOfTime;
+  std::deque<std::pair<Origin, Trigger>> records_;
 
   std::size_t taken_ = 0;  // Of the oldest chunk's items.
   Time waiting_from_ = kEndOfTime;
