@@ -57,6 +57,8 @@ TEST_CASE("what would mislead draws a warning that -q does not hide") {
       {"spe.tpz -o out.sqlite", "writes the format tpz"},
       {"spe.tpz -o csv", "csv:FILE"},
       {"report spe.data", "kvserver cost"},
+      {"spe.data -o tpz:/dev/null", "kvserver cost"},
+      {"spe.data -o folded:-", "kvserver cost"},
       {"report etm.data --symfs s --itrace=i10us", "every 10 instructions"},
       {"report spe.tpz --itrace=f", "f does nothing"},
       {"script thin.tpz --itrace=b", "stored with --itrace=i100"},

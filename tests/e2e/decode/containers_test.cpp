@@ -57,6 +57,14 @@ TEST_CASE("each runtime's path and files give a container's name", "[containers]
       {"/system.slice/docker-" + kId + ".scope/init.scope", docker,
        R"({"Name":"/web","Config":{"Env":["KEY=1"]}})", "web"},
       {"/docker/" + kId, docker, R"({"Name":"/we)", "0123456789ab"},
+      {"/docker/" + kId, docker, R"({"Name":7,"Config":[{"Labels":"x"}]})", "0123456789ab"},
+      {kPod + "/docker-" + kId + ".scope", docker,
+       R"({"Name":"/k8s_c_p","Config":{"Labels":{"io.kubernetes.pod.name":"p","io.kubernetes.pod.namespace":"n","io.kubernetes.container.name":"c"}}})",
+       "n/p/c"},
+      {"/system.slice/nerdctl-" + kId + ".scope",
+       "run/containerd/io.containerd.runtime.v2.task/default/" + kId + "/config.json",
+       R"({"annotations":{"nerdctl/name":"cache"}})", "cache"},
+      {"/libpod_parent/libpod-" + kId, "var/lib/" + podman, R"([3,{"id":")" + kId + R"(","names":[]}])", "0123456789ab"},
       {"/docker/" + kId, docker, std::string(100'000, '['), "0123456789ab"},
       {kPod + "/cri-containerd-" + kId + ".scope", "var/log/containers/web-7d9_shop_my-app-" + kId + ".log",
        "", "shop/web-7d9/my-app"},
@@ -130,6 +138,37 @@ TEST_CASE("SPE records get their thread's cgroup from samples of another event",
   CHECK(
       contains(run_shell(shell_words(support::tracepipe({"-i", stored, "-o", "pprof:-"})) + " | gzip -d").out,
                "cron.service"));
+}
+
+TEST_CASE("a pod's container is chosen by any part of its name, and a name stays text", "[containers]") {
+  const Workbench bench;
+  write_file(bench.symfs + "/var/log/containers/web-7d9_=shop_app-" + kId + ".log", "");
+  PerfStream stream = with_cgroups(Workbench::spe(), "cycles");
+  see(stream, 100, 1100, 10);
+  see(stream, 101, 1200, 11);
+  see(stream, 102, 1300, 12);
+  see(stream, 103, 1400, 1);
+  const Buffer input = stream.round().pipe();
+  const auto column = [&](const std::string& field, const Command& filter) {
+    return Csv(run_tracepipe(Command{"--symfs", bench.symfs, "-o", "csv:-", "-F", "tid," + field} + filter, input).out)
+        .column(field);
+  };
+  // No record has named the cgroup 12, and the root needs none.
+  CHECK(column("cgroup", {}) == Strings{"/docker/" + kId, "/system.slice/cron.service", "", "/"});
+  const Strings pod{"'=shop/web-7d9/app"};
+  for (const char* name : {"=shop", "web-7d9", "app", "=shop/web-7d9", "web-*/app"}) {
+    CAPTURE(name);
+    CHECK(column("container", {"--container", name}) == pod);
+  }
+  CHECK(column("container", {"--container", "web"}).empty());
+  CHECK(column("container", {"--container", "0123"}).empty());
+  CHECK(column("container", {"--cgroup", "/docker/*"}) == pod);
+
+  const Command report{"report", "--symfs", bench.symfs, "--sort", "container"};
+  const std::string table = run_tracepipe(report, input).out;
+  CHECK(contains(table, "[none]"));
+  CHECK(contains(table, "[unknown]"));
+  CHECK(contains(run_tracepipe(report + Command{"--container", "cron.servce"}, input).err, "did you mean cron.service"));
 }
 
 TEST_CASE("trace that is stored undecoded keeps its threads' cgroups", "[containers]") {

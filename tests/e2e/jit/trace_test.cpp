@@ -1,4 +1,7 @@
 // ETM through JIT code. What ran is known, as the tests run the program themselves.
+#include <csignal>
+#include <filesystem>
+
 #include "tests/e2e/jit/jit_bench.hpp"
 #include "tests/synth/a64.hpp"
 #include "tests/synth/program.hpp"
@@ -83,6 +86,56 @@ TEST_CASE_METHOD(TraceBench, "trace whose code has not come is kept, and decodes
   dump.load_all(loads_of(program(0).image, 2 * kSecond)).load_all(loads_of(program(1).image, 3 * kSecond));
   install(dump);
   CHECK(apart(ips_in(rows({}, "ip", {"-i", stored, "--itrace=i1ie"})), ran).empty());
+}
+
+bool is_asleep(const std::filesystem::path& thread) {
+  std::string waits_in;
+  std::ifstream(thread / "wchan") >> waits_in;
+  return contains(waits_in, "nanosleep");
+}
+
+// Stops the program if it is caught in a decoder's pause, before it ends.
+bool stop_in_pause(Child& child) {
+  while (child.running()) {
+    std::error_code gone;
+    for (const auto& thread :
+         std::filesystem::directory_iterator("/proc/" + std::to_string(child.pid()) + "/task", gone)) {
+      std::string name;
+      std::ifstream(thread.path() / "comm") >> name;
+      if (name != "tp-decode" || !is_asleep(thread.path())) continue;
+      child.signal(SIGSTOP);
+      return true;
+    }
+  }
+  return false;
+}
+
+TEST_CASE_METHOD(TraceBench, "code that arrives while the decoder waits leaves no gap", "[jit]") {
+  const Child sleeper({"sleep", "60"});
+  SKIP_UNLESS(eventually([&] { return is_asleep("/proc/" + std::to_string(sleeper.pid())); }, std::chrono::seconds(5)),
+              "the kernel does not say where a thread waits");
+  Jitdump dump(100, Jitdump::Clock::ticks);
+  stream.mmap({.time = kSecond}, dump.marker());
+  dump.load({kSecond, 0x130'0000, "stub", Buffer(4)});
+  const Jitdump early = dump;
+  dump.load_all(loads_of(program(0).image, 2 * kSecond));
+  run(0, (2 * kSecond) + kMillisecond);
+  const std::string input = dir.write("stream", recording(3 * kSecond));
+
+  // On a busy machine, the pause can be over before it is seen, or before the stop takes hold.
+  bool caught = false;
+  Numbers got;
+  for (int attempt = 0; attempt < 20 && got != ran; ++attempt) {
+    install(early);
+    Child child(tracepipe(with_symfs({input, "--itrace=i1ie", "-o", "csv:-", "-F", "ip"})));
+    if (!stop_in_pause(child)) continue;
+    caught = true;
+    append_to(dump.path(), std::string(dump.bytes.begin() + std::ssize(early.bytes), dump.bytes.end()));
+    child.signal(SIGCONT);
+    got = ips_in(child.finish());
+  }
+  REQUIRE(caught);
+  CHECK(apart(got, ran).empty());
 }
 
 TEST_CASE_METHOD(TraceBench, "code that may not be what ran gives gaps, and no flow", "[jit]") {

@@ -85,6 +85,18 @@ TEST_CASE_METHOD(Planning, "ETM gets its sink, its filters and a large ring for 
   check_has(refusal({"-a", "--filter", "main"}, 2), {"needs a command or -p"});
 }
 
+TEST_CASE_METHOD(Planning, "a trigger on a call or a fault takes ETM, or says why it cannot") {
+  add_spe();
+  check_has(refusal({"--trigger", "main", "true"}, 1), {"--trigger main needs ETM", "has no ETM"});
+  check_has(perf_line({"--trigger", "signal", "true"}), {"arm_spe"});
+  add_etm();
+  check_has(perf_line({"--trigger", "fault", "-a"}), {"cs_etm"});
+  check_has(refusal({"--trigger", "fault", "--trace", "spe", "true"}, 2), {"--trigger fault needs ETM"});
+  device("cs_etm/cpu2/ts_source", "-1");
+  check_has(refusal({"--trigger", "main>1ms", "true"}, 1), {"needs timestamps", "--itrace=T"});
+  check_has(perf_line({"--trigger", "main", "true"}), {"cs_etm"});
+}
+
 TEST_CASE_METHOD(Planning, "ETM of every CPU leaves one to tracepipe, and an old perf is not given -C") {
   add_etm();
   add_spe();

@@ -150,6 +150,20 @@ TEST_CASE_METHOD(FakeMachine, "record makes quiet CPUs deliver, passes on SIGUSR
   CHECK((rows_of(dir / "tracepipe.tpz") == rows_of(dir / "stream")));
 }
 
+TEST_CASE_METHOD(FakeMachine, "one SIGUSR2 takes a snapshot and fires a trigger") {
+  add_spe();
+  play("spe");
+  Child child(command("record", {"--snapshot", "--trigger", "signal", "--before", "1h", "--flush", "20ms"}), launch());
+  const auto was_told = [&](const char* text) {
+    return eventually([&] { return exists(dir / "commands") && contains(dir.read("commands"), text); });
+  };
+  REQUIRE(was_told("ping"));
+  child.signal(SIGUSR2);
+  CHECK(was_told("snapshot"));
+  child.signal(SIGTERM);
+  CHECK(contains(child.wait().err, "triggers: 1 signal"));
+}
+
 TEST_CASE_METHOD(FakeMachine, "top records a target, unless it has an input") {
   add_spe();
   play("spe");
