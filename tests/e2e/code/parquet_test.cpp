@@ -144,12 +144,14 @@ TEST_CASE("the rows of calls go to Parquet as they come", "[parquet]") {
   const TempDir dir;
   const Launch here{.folder = dir.path()};
   output_of(tracepipe_demo({"--size", "2", "--symfs", ".", "-o", "stream"}), {}, here);
-  CHECK(output_of(tracepipe({"calls", "*", "stream", "--symfs", ".", "-o", "calls.parquet"}), {}, here).empty());
+  CHECK(output_of(tracepipe({"calls", "*", "stream", "--symfs", ".", "-o", "calls.parquet"}), {}, here)
+            .empty());
   const Thrift footer = footer_of(dir.read("calls.parquet"));
   CHECK(footer[2][2][4].bytes == "duration");
   CHECK(footer[4].items.size() > 1);
   CHECK(footer[3].number + 1 ==
-        lines_of(output_of(tracepipe({"calls", "*", "stream", "--symfs", ".", "--format", "csv"}), {}, here)).size());
+        lines_of(output_of(tracepipe({"calls", "*", "stream", "--symfs", ".", "--format", "csv"}), {}, here))
+            .size());
 }
 
 TEST_CASE("DuckDB reads the same rows from Parquet as from CSV", "[parquet]") {

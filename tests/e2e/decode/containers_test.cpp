@@ -64,7 +64,8 @@ TEST_CASE("each runtime's path and files give a container's name", "[containers]
       {"/system.slice/nerdctl-" + kId + ".scope",
        "run/containerd/io.containerd.runtime.v2.task/default/" + kId + "/config.json",
        R"({"annotations":{"nerdctl/name":"cache"}})", "cache"},
-      {"/libpod_parent/libpod-" + kId, "var/lib/" + podman, R"([3,{"id":")" + kId + R"(","names":[]}])", "0123456789ab"},
+      {"/libpod_parent/libpod-" + kId, "var/lib/" + podman, R"([3,{"id":")" + kId + R"(","names":[]}])",
+       "0123456789ab"},
       {"/docker/" + kId, docker, std::string(100'000, '['), "0123456789ab"},
       {kPod + "/cri-containerd-" + kId + ".scope", "var/log/containers/web-7d9_shop_my-app-" + kId + ".log",
        "", "shop/web-7d9/my-app"},
@@ -150,7 +151,9 @@ TEST_CASE("a pod's container is chosen by any part of its name, and a name stays
   see(stream, 103, 1400, 1);
   const Buffer input = stream.round().pipe();
   const auto column = [&](const std::string& field, const Command& filter) {
-    return Csv(run_tracepipe(Command{"--symfs", bench.symfs, "-o", "csv:-", "-F", "tid," + field} + filter, input).out)
+    return Csv(run_tracepipe(Command{"--symfs", bench.symfs, "-o", "csv:-", "-F", "tid," + field} + filter,
+                             input)
+                   .out)
         .column(field);
   };
   // No record has named the cgroup 12, and the root needs none.
@@ -168,7 +171,8 @@ TEST_CASE("a pod's container is chosen by any part of its name, and a name stays
   const std::string table = run_tracepipe(report, input).out;
   CHECK(contains(table, "[none]"));
   CHECK(contains(table, "[unknown]"));
-  CHECK(contains(run_tracepipe(report + Command{"--container", "cron.servce"}, input).err, "did you mean cron.service"));
+  CHECK(contains(run_tracepipe(report + Command{"--container", "cron.servce"}, input).err,
+                 "did you mean cron.service"));
 }
 
 TEST_CASE("trace that is stored undecoded keeps its threads' cgroups", "[containers]") {

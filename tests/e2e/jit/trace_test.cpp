@@ -112,7 +112,8 @@ bool stop_in_pause(Child& child) {
 
 TEST_CASE_METHOD(TraceBench, "code that arrives while the decoder waits leaves no gap", "[jit]") {
   const Child sleeper({"sleep", "60"});
-  SKIP_UNLESS(eventually([&] { return is_asleep("/proc/" + std::to_string(sleeper.pid())); }, std::chrono::seconds(5)),
+  SKIP_UNLESS(eventually([&] { return is_asleep("/proc/" + std::to_string(sleeper.pid())); },
+                         std::chrono::seconds(5)),
               "the kernel does not say where a thread waits");
   Jitdump dump(100, Jitdump::Clock::ticks);
   stream.mmap({.time = kSecond}, dump.marker());

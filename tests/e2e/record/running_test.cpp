@@ -153,7 +153,8 @@ TEST_CASE_METHOD(FakeMachine, "record makes quiet CPUs deliver, passes on SIGUSR
 TEST_CASE_METHOD(FakeMachine, "one SIGUSR2 takes a snapshot and fires a trigger") {
   add_spe();
   play("spe");
-  Child child(command("record", {"--snapshot", "--trigger", "signal", "--before", "1h", "--flush", "20ms"}), launch());
+  Child child(command("record", {"--snapshot", "--trigger", "signal", "--before", "1h", "--flush", "20ms"}),
+              launch());
   const auto was_told = [&](const char* text) {
     return eventually([&] { return exists(dir / "commands") && contains(dir.read("commands"), text); });
   };
