@@ -88,25 +88,21 @@ void ChapterWriter::add_binary(const Mapping& mapping) {
 }
 
 bool ChapterWriter::add_paths(const CodeUse::Paths& paths) {
-  std::erase_if(tables_, [](const KnownTable& known) { return known.table.expired(); });
-  auto known =
-      std::ranges::find(tables_, paths.table, [](const KnownTable& each) { return each.table.lock(); });
-  if (known == tables_.end()) known = tables_.insert(known, {.table = paths.table});
-
+  KnownTable& known = tables_[paths.table];
   const FlowTable& table = *paths.table;
   const auto binary_of = [&](PathId path) -> const Binary& {
     return *section_binaries_.at(table.binary_of(table[path]));
   };
-  known->spelled_out.merge(paths.spelled_out, [&](PathId path) {
+  known.spelled_out.merge(paths.spelled_out, [&](PathId path) {
     table.for_each_block(path,
                          [&](BlockId, const Block& block, bool) { name_block(binary_of(path), block); });
   });
   bool agrees = true;
-  known->ran.merge(paths.ran, [&](PathId path) {
+  known.ran.merge(paths.ran, [&](PathId path) {
     table.for_each_block(path, [&](BlockId id, const Block& block, bool) {
-      if (raw(id) >= known->blocks.size()) known->blocks.resize((std::size_t{raw(id)} + 1) * 2);
-      if (!known->blocks[raw(id)]) agrees = add_block(binary_of(path), block) && agrees;
-      known->blocks[raw(id)] = true;
+      if (raw(id) >= known.blocks.size()) known.blocks.resize((std::size_t{raw(id)} + 1) * 2);
+      if (!known.blocks[raw(id)]) agrees = add_block(binary_of(path), block) && agrees;
+      known.blocks[raw(id)] = true;
     });
   });
   return agrees;
@@ -127,7 +123,7 @@ void ChapterWriter::forget_waypoints() {
   finish_entry(TableEntry::forget_waypoints);
   blocks_ = {};
   new_waypoints_.clear();
-  tables_.clear();
+  tables_ = {};
 }
 
 void ChapterWriter::name_block(const Binary& binary, const Block& block) {

@@ -2,6 +2,7 @@
 
 #include <tsl/robin_set.h>
 
+#include "decode/model/per_flow_table.hpp"
 #include "store/tpz/code_use.hpp"
 #include "store/tpz/waypoint_table.hpp"
 
@@ -33,7 +34,6 @@ class ChapterWriter {
   };
   // What has been stored of one flow table.
   struct KnownTable {
-    std::weak_ptr<const FlowTable> table;
     PathSet ran;
     PathSet spelled_out;
     std::vector<bool> blocks;
@@ -61,7 +61,7 @@ class ChapterWriter {
   std::vector<NewSymbol> new_symbols_;
   BlockSet blocks_;
   std::vector<NewWaypoint> new_waypoints_;
-  std::vector<KnownTable> tables_;
+  PerFlowTable<KnownTable> tables_;
 };
 
 }  // namespace tracepipe::tpz
