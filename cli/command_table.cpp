@@ -16,6 +16,7 @@ std::vector<std::unique_ptr<Command>> all_commands() {
   TRACEPIPE_COMMAND(report);
   TRACEPIPE_COMMAND(calls);
   TRACEPIPE_COMMAND(top);
+  TRACEPIPE_COMMAND(view);
   TRACEPIPE_COMMAND(annotate);
   TRACEPIPE_COMMAND(c2c);
   TRACEPIPE_COMMAND(diff);

@@ -33,7 +33,7 @@ std::unique_ptr<Sink> attach_history(tpz::RingSettings& ring, const Options& opt
 
 void SummaryReaders::add(Sink& sink, std::string name) {
   if (auto* reader = dynamic_cast<SummarySink*>(&sink)) {
-    sinks_.push_back(reader);
+    for (; reader != nullptr; reader = reader->companion()) sinks_.push_back(reader);
   } else if (other_.empty() && sink.takes_items()) {
     other_ = std::move(name);
   }

@@ -9,6 +9,7 @@
 #include "cli/clickhouse.hpp"
 #include "cli/history.hpp"
 #include "cli/option_values.hpp"
+#include "live/web/html_sink.hpp"
 #include "sinks/export/compiler/branch_sink.hpp"
 #include "sinks/export/lcov.hpp"
 #include "sinks/export/parquet_writer.hpp"
@@ -94,6 +95,11 @@ SinkPointer make_lcov(const OutputSpec& output, const Options& options) {
   return make_lcov_sink(output.path, options.binary, {options.source_folders, options.code.symfs});
 }
 
+SinkPointer make_html(const OutputSpec& output, const Options& options) {
+  return make_html_sink(output.path, options.itrace ? options.itrace->profile_stack : 0,
+                        {options.source_folders, options.code.symfs});
+}
+
 SinkPointer make_null(const OutputSpec& /*output*/, const Options& /*options*/) {
   return std::make_unique<NullSink>();
 }
@@ -113,6 +119,7 @@ constexpr auto kFormats = std::to_array<OutputFormat>({
     {"pprof", ".pb.gz,.pprof.gz", profile, kBinary, make_profile<make_pprof_sink>},
     {"folded", "", profile, kText, make_profile<make_folded_sink>},
     {"svg", "", profile, kText, make_profile<make_svg_sink>},
+    {"html", ".htm", profile, kText, make_html},
     {"perfetto", ".pftrace,.perfetto-trace", rows, kBinary, make_perfetto},
     {"autofdo", "", profile, kText, make_for_compiler<BranchFormat::autofdo>},
     {"profgen", "", profile, kText, make_for_compiler<BranchFormat::profgen>},

@@ -38,7 +38,4 @@ struct OutputFormat {
     const OutputSpec& output, const Options& options);
 [[nodiscard]] bool is_stored(const OutputSpec& output);
 
-// The sinks behind --listen, with their threads running; none if it was not given.
-[[nodiscard]] std::vector<std::unique_ptr<Sink>> make_web_view(const Options& options);
-
 }  // namespace tracepipe

@@ -12,6 +12,7 @@
 #include "cli/console.hpp"
 #include "cli/history.hpp"
 #include "cli/outputs.hpp"
+#include "cli/page/web_view.hpp"
 #include "cli/paths.hpp"
 #include "cli/stats_file.hpp"
 #include "cli/summary.hpp"
@@ -19,6 +20,7 @@
 #include "ingest/gap_advice.hpp"
 #include "pipeline/pipeline.hpp"
 #include "pipeline/replay.hpp"
+#include "sinks/analysis/diff_side.hpp"
 #include "sinks/stages/filter_text.hpp"
 #include "sinks/stages/period_sampler.hpp"
 #include "sinks/stages/trigger/trigger_log.hpp"
@@ -93,6 +95,7 @@ class Session {
       say(fault.what());
       if (worst == ExitStatus::ok || fault.status() < worst) worst = fault.status();
     }
+    web_view_.end(faults_);
     return worst;
   }
 
@@ -168,7 +171,7 @@ class Session {
     }
     if (!options.listen.empty() && !plan_.open_input && options.inputs != std::vector<std::string>{"-"})
       outputs_.add(std::make_unique<TriggerLogSink>(), OutputSet::Role::observer);
-    for (auto& sink : make_web_view(options)) {
+    for (auto& sink : web_view_.start(options)) {
       summary_readers_.add(*sink, "--listen");
       add(std::move(sink), OutputSet::Role::plain, for_profiles);
     }
@@ -278,6 +281,7 @@ class Session {
   std::optional<Error> time_needs_stored_input_;
   Filter filter_;
   std::optional<std::uint64_t> from_history_;
+  WebView web_view_;
   OutputSet outputs_;
   SummaryReaders summary_readers_;
   std::vector<std::string> history_accounts_;
@@ -321,6 +325,16 @@ SessionPlan plan_for(std::unique_ptr<Sink> sink) {
   const auto sinks = std::make_shared<std::vector<std::unique_ptr<Sink>>>();
   sinks->push_back(std::move(sink));
   return {.use_of_stdout = Stdout::at_end, .make_sinks = [sinks] { return std::move(*sinks); }};
+}
+
+SessionPlan plan_for(const DiffGatherer& gatherer) {
+  SessionPlan plan = plan_for(gatherer.counter());
+  plan.make_observers = [&gatherer] {
+    std::vector<std::unique_ptr<Sink>> sinks;
+    sinks.push_back(gatherer.timer());
+    return sinks;
+  };
+  return plan;
 }
 
 ExitStatus run_session(const Options& options, std::unique_ptr<Sink> sink) {

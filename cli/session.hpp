@@ -9,6 +9,7 @@
 
 namespace tracepipe {
 
+class DiffGatherer;
 class OutputSet;
 struct StoredReadResult;
 
@@ -45,6 +46,8 @@ struct SessionPlan {
 
 // The plan of a command that prints what one sink has found.
 [[nodiscard]] SessionPlan plan_for(std::unique_ptr<Sink> sink);
+// The same for the sinks of a gatherer, which must outlive the session.
+[[nodiscard]] SessionPlan plan_for(const DiffGatherer& gatherer);
 
 // Opens the outputs, reads each input into them, and says how it went.
 // Throws an Error only for what is wrong before any input is read.

@@ -1,11 +1,12 @@
-# Builds the page of --listen into the binary: index.html, with the files that it names put inside it.
+# Builds the page into the binary: index.html, with the files that it names put inside it.
 set(page_folder ${PROJECT_SOURCE_DIR}/live/web/page)
-file(GLOB page_sources CONFIGURE_DEPENDS ${page_folder}/*)
+set(svg_folder ${PROJECT_SOURCE_DIR}/sinks/export/svg)
+file(GLOB page_sources CONFIGURE_DEPENDS ${page_folder}/* ${svg_folder}/*.js)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page_sources})
 
 file(READ ${page_folder}/index.html page)
 foreach(source ${page_sources})
-  get_filename_component(name ${source} NAME)
+  file(RELATIVE_PATH name ${page_folder} ${source})
   file(READ ${source} content)
   string(REPLACE "<link rel=\"stylesheet\" href=\"${name}\">" "<style nonce=\"{nonce}\">\n${content}</style>"
          page "${page}")
@@ -14,19 +15,19 @@ foreach(source ${page_sources})
 endforeach()
 
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/embedded_page.cpp @ONLY CONTENT [[
-#include "live/web/page_state.hpp"
+#include "live/web/page_routes.hpp"
 
 std::string_view tracepipe::embedded_page() { return R"embedded(@page@)embedded"; }
 ]])
 target_sources(tracepipe_live PRIVATE ${PROJECT_BINARY_DIR}/embedded_page.cpp)
+set_source_files_properties(${PROJECT_BINARY_DIR}/embedded_page.cpp PROPERTIES COMPILE_OPTIONS -Wno-overlength-strings)
 
 # Likewise the script that every flame graph of -o svg: carries.
-set(flame_script_path ${PROJECT_SOURCE_DIR}/sinks/export/svg/flame_svg.js)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${flame_script_path})
-file(READ ${flame_script_path} flame_script)
+file(READ ${svg_folder}/short_names.js short_names)
+file(READ ${svg_folder}/flame_svg.js flame_script)
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/flame_script.cpp @ONLY CONTENT [[
 #include "sinks/export/svg/flame_script.hpp"
 
-std::string_view tracepipe::flame_script() { return R"embedded(@flame_script@)embedded"; }
+std::string_view tracepipe::flame_script() { return R"embedded(@short_names@@flame_script@)embedded"; }
 ]])
 target_sources(tracepipe_sinks PRIVATE ${PROJECT_BINARY_DIR}/flame_script.cpp)

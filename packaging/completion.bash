@@ -12,7 +12,7 @@ _tracepipe_offer_item() {
 }
 
 _tracepipe() {
-  local commands='record doctor script report diff calls top annotate c2c dump info'
+  local commands='record doctor script report diff calls top view annotate c2c dump info'
   local options='--all-cpus --count --dry-run --event --filter --freq --host --mmap-pages --no-jvm-maps --perf --perf-option
     --snapshot --ssh --trace
     --binary --comm --comms --commit-every --control --cpu --decoder --defer --dso --dsos --fields --flush
@@ -24,7 +24,7 @@ _tracepipe() {
     --cgroup --cgroups --container --containers --phys-data --rotate --source-dir
     --baseline --history --history-step --label --credentials
     --call-trace --slowest --tree --trigger --before --after --holdoff --max-triggers'
-  local formats='tpz: ring: text: csv: jsonl: perf: pprof: folded: svg: perfetto: autofdo: profgen: bolt: lcov: parquet: clickhouse: null:'
+  local formats='tpz: ring: text: csv: jsonl: perf: pprof: folded: svg: html: perfetto: autofdo: profgen: bolt: lcov: parquet: clickhouse: null:'
   local fields='comm pid tid cpu time ns tod event period late ip sym symoff dso dsoff build_id srcline addr
     addr_sym addr_dso flags flag_names el cycles callchain brstack brstacksym brstack_priv weight phys_addr
     data_src total_lat issue_lat xlat_lat spe_events spe_event_names spe_op spe_source spe_source_name

@@ -5,7 +5,7 @@ _tracepipe_output() {
     _files
   else
     _alternative 'files:file:_files' \
-      'formats:format:compadd -S : tpz ring text csv jsonl perf pprof folded svg perfetto autofdo profgen bolt lcov parquet clickhouse null'
+      'formats:format:compadd -S : tpz ring text csv jsonl perf pprof folded svg html perfetto autofdo profgen bolt lcov parquet clickhouse null'
   fi
 }
 
@@ -20,6 +20,7 @@ _arguments -s \
   '1:command:((record\:"start perf and store the samples" doctor\:"say what the machine can trace"
     script\:"print the samples" report\:"tables by function" top\:"the busiest functions, live"
     diff\:"what changed" annotate\:"a function with its counts" c2c\:"cache lines that threads share"
+    view\:"a page for a stored file or ring"
     calls\:"how long each call took" dump\:"list records and trace packets" info\:"say what a recording holds"))' \
   '*'{-i+,--input=}'[a perf stream, perf.data, .tpz or ring]:input:_files' \
   '*'{-o+,--output=}'[where to write, and in which format]:output:_tracepipe_output' \

@@ -259,6 +259,12 @@ slow=(--cpus 1 --rate 0.001 --fragment 1024 --churn 0)
 figure "history, peak of 30 days over 3 (~1)" \
   "$(summarised month 4M $((30 * 86400)) "${slow[@]}") / $(summarised days 4M $((3 * 86400)) "${slow[@]}")"
 figure "history of 30 days, over its cap (<= 1)" "$(history_bytes month) / (4 * 1024 * 1024)"
+last_day=(-i "$scratch/days/history" --time last:24h)
+for query in profile survey; do
+  ratio "page's $query of a day, over report (<= 3)" \
+    cpu /dev/null "$root/build/tracepipe" view "${last_day[@]}" --answer "what=$query" \
+    over cpu /dev/null "${tracepipe[@]}" report -g "${last_day[@]}"
+done
 
 for shape in mappings forks no-exits binaries; do
   "$root/build/crowd" "$shape" 20000 >"$scratch/few"

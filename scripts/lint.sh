@@ -23,6 +23,9 @@ tidy() {
       --extra-arg=-w --extra-arg=-fno-caret-diagnostics
 }
 
+# Debian keeps its modules here, where a Node.js from elsewhere would not look.
+export NODE_PATH=/usr/share/nodejs
+
 install_lists "$packages/build.txt" "$packages/lint.txt"
 mapfile -t cpp_files < <(files '*.cpp' '*.hpp' '*.c')
 mapfile -t shell_files < <(files '*.sh' '*.bash' .ci/run)
@@ -36,6 +39,10 @@ CXX=clang++-19 configure "$root/build-lint" -DCMAKE_CXX_FLAGS=-w
 build "$root/build-lint" common_headers test_headers
 check clang-format clang-format-19 --dry-run --Werror "${cpp_files[@]}"
 check shellcheck shellcheck --external-sources "${shell_files[@]}"
+for folder in live/web/page sinks/export/svg; do
+  check "eslint $folder" eslint --format unix "$folder"
+  check "tsc $folder" tsc --project "$folder"
+done
 check clang-tidy tidy
 
 if ((${#failed[@]})); then

@@ -110,13 +110,7 @@ tracepipe diff old.tpz new.tpz -o change.svg)",
     options.time = time;
     options.quiet = true;
     const DiffGatherer gatherer(grouping_, time);
-    SessionPlan plan = plan_for(gatherer.counter());
-    plan.make_observers = [&gatherer] {
-      std::vector<std::unique_ptr<Sink>> sinks;
-      sinks.push_back(gatherer.timer());
-      return sinks;
-    };
-    const ExitStatus status = run_session(std::move(options), std::move(plan));
+    const ExitStatus status = run_session(std::move(options), plan_for(gatherer));
     if (status != ExitStatus::ok) status_ = status;
     if (status != ExitStatus::ok && status != ExitStatus::damaged_input) return std::nullopt;
     DiffSide side = gatherer.take();

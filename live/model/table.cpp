@@ -143,6 +143,12 @@ void make_listing(const Profile& profile, EventId event, const Site& site, Annot
 
 }  // namespace
 
+bool rests_on_few(const TableColumn& column, const Measures& measures) {
+  const std::uint64_t base = measures[column.format == Format::data_source ? column.measure : column.per];
+  return column.format != Format::share && column.format != Format::count && base != 0 &&
+         base < kEnoughForRate;
+}
+
 double Table::value(const TableColumn& column, const Measures& measures) const {
   switch (column.format) {
     case Format::share:

@@ -25,6 +25,10 @@ struct TableColumn {
   std::uint8_t rank = 0;           // A narrow screen drops the highest ranks first.
 };
 
+// A rate or a mean of fewer accesses or samples than this is mostly chance.
+inline constexpr std::uint64_t kEnoughForRate = 30;
+[[nodiscard]] bool rests_on_few(const TableColumn& column, const Measures& measures);
+
 struct TableRow {
   std::string id;     // Finds the row again in a later table.
   std::string name;   // These two are printable().

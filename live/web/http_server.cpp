@@ -21,6 +21,8 @@
 #include <vector>
 
 #include "base/error.hpp"
+#include "base/gzip.hpp"
+#include "base/names.hpp"
 #include "base/quiet_thread.hpp"
 
 namespace tracepipe {
@@ -36,13 +38,27 @@ using Socket = asio::basic_stream_socket<asio::ip::tcp, Executor>;
 using Acceptor = asio::basic_socket_acceptor<asio::ip::tcp, Executor>;
 using Timer = asio::basic_waitable_timer<Clock, asio::wait_traits<Clock>, Executor>;
 
+constexpr std::size_t kLeastCompressed = 1024;
+
+bool takes_gzip(std::string_view accepted) {
+  return std::ranges::any_of(split_list(lower_case(accepted)), [](const std::string& coding) {
+    const std::size_t weight = coding.find("q=");
+    return coding.starts_with("gzip") &&
+           (weight == std::string::npos || coding.find_first_of("123456789", weight) != std::string::npos);
+  });
+}
+
 // Reads a request, waits for the handler's answer, writes it, and starts again.
 class Connection final : public HttpReply, public std::enable_shared_from_this<Connection> {
  public:
   enum class State : std::uint8_t { reading, handling, writing, draining, closed };
 
-  Connection(Socket socket, HttpHandler& handler, const HttpLimits& limits)
-      : socket_(std::move(socket)), handler_(handler), limits_(limits), buffer_(limits.request_bytes) {}
+  Connection(Socket socket, HttpHandler& handler, const HttpLimits& limits, std::function<void()> wake)
+      : socket_(std::move(socket)),
+        handler_(handler),
+        limits_(limits),
+        wake_(std::move(wake)),
+        buffer_(limits.request_bytes) {}
 
   void read_request() {
     enter(State::reading);
@@ -62,6 +78,11 @@ class Connection final : public HttpReply, public std::enable_shared_from_this<C
     response_.set(http::field::cache_control, "no-store");
     response_.set("X-Content-Type-Options", "nosniff");
     for (const auto& [name, value] : answer.headers) response_.set(name, value);
+    if (takes_gzip_ && answer.body.size() >= kLeastCompressed &&
+        answer.content_type != "application/octet-stream") {
+      answer.body = gzipped(std::move(answer.body));
+      response_.set(http::field::content_encoding, "gzip");
+    }
     response_.keep_alive(keep_alive_);
     response_.content_length(answer.body.size());
     if (!head_only_) response_.body() = std::move(answer.body);
@@ -71,8 +92,14 @@ class Connection final : public HttpReply, public std::enable_shared_from_this<C
   }
 
   [[nodiscard]] bool client_gone() const override { return state_ == State::closed; }
+  void wake_server() override { wake_(); }
   [[nodiscard]] State state() const { return state_; }
   [[nodiscard]] Instant since() const { return since_; }
+
+  // `usual`, and more while it writes a long answer.
+  [[nodiscard]] std::chrono::milliseconds patience(std::chrono::milliseconds usual) const {
+    return std::min(usual + time_on_slow_link(response_.body().size()), 15 * usual);
+  }
 
   void close() {
     enter(State::closed);
@@ -111,6 +138,7 @@ class Connection final : public HttpReply, public std::enable_shared_from_this<C
     }
     keep_alive_ = request.keep_alive();
     head_only_ = request.method() == http::verb::head;
+    takes_gzip_ = takes_gzip(std::string(request[http::field::accept_encoding]));
     try {
       handler_.handle({.method = std::string(request.method_string()),
                        .target = std::string(request.target()),
@@ -146,6 +174,7 @@ class Connection final : public HttpReply, public std::enable_shared_from_this<C
   Socket socket_;
   HttpHandler& handler_;
   HttpLimits limits_;
+  std::function<void()> wake_;
   boost::beast::flat_buffer buffer_;
   std::optional<http::request_parser<http::empty_body>> parser_;
   http::response<http::string_body> response_;
@@ -154,6 +183,7 @@ class Connection final : public HttpReply, public std::enable_shared_from_this<C
   std::size_t drained_ = 0;
   bool keep_alive_ = false;
   bool head_only_ = false;
+  bool takes_gzip_ = false;
 };
 
 }  // namespace
@@ -226,7 +256,8 @@ class HttpServer::Impl {
       accepting_ = false;
       if (failure) return;  // As when out of descriptors: the next tick tries again.
       if (make_room()) {
-        connections_.push_back(std::make_shared<Connection>(std::move(socket), handler_, limits_));
+        connections_.push_back(
+            std::make_shared<Connection>(std::move(socket), handler_, limits_, [this] { wake(); }));
         connections_.back()->read_request();
       }
       accept();
@@ -261,7 +292,7 @@ class HttpServer::Impl {
     for (const auto& connection : connections_) {
       if (connection->state() == State::handling) {
         connection->close_if_abandoned();
-      } else if (now - connection->since() > limits_.idle) {
+      } else if (now - connection->since() > connection->patience(limits_.idle)) {
         connection->close();
       }
     }
@@ -270,9 +301,11 @@ class HttpServer::Impl {
       tick();
     }
     if (!done_at_) return;
-    const bool writing = std::ranges::any_of(
-        connections_, [](const auto& connection) { return connection->state() == State::writing; });
-    if (!writing || now - *done_at_ > limits_.farewell) context_.stop();
+    const bool writing = std::ranges::any_of(connections_, [&](const auto& connection) {
+      return connection->state() == State::writing &&
+             now - *done_at_ <= connection->patience(limits_.farewell);
+    });
+    if (!writing) context_.stop();
   }
 
   HttpHandler& handler_;

@@ -12,8 +12,9 @@ namespace tracepipe {
 struct HttpLimits {
   std::uint32_t request_bytes = 8192;
   std::size_t connections = 64;  // One more takes the place of the one that has been idle longest.
-  std::chrono::milliseconds idle = std::chrono::seconds(30);     // To send a request, or to read an answer.
-  std::chrono::milliseconds farewell = std::chrono::seconds(1);  // To read the last answers.
+  std::chrono::milliseconds idle = std::chrono::seconds(30);  // To send a request, or to read an answer.
+  // To read the last answers. Either time grows, up to 15-fold, by what an answer needs on a slow link.
+  std::chrono::milliseconds farewell = std::chrono::seconds(1);
 };
 
 // Serves HTTP/1.1 on a thread of its own, which makes every call to the handler.

@@ -2,54 +2,17 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
-#include "base/printable.hpp"
 #include "base/quoting.hpp"
 #include "live/model/table.hpp"
-#include "sinks/analysis/flame.hpp"
+#include "live/web/answers/profile_json.hpp"
+#include "sinks/export/pprof.hpp"
+#include "sinks/export/svg/flame_svg.hpp"
 
 namespace tracepipe {
 namespace {
 
-constexpr std::size_t kMostRows = 1000;
-constexpr std::size_t kMostEvents = 16;
-
-std::string table_json(const Table& table) {
-  const auto column_json = [](const TableColumn& column) {
-    return fmt::format(R"({{"title":{},"help":{}}})", json_string(column.title), json_string(column.help));
-  };
-  const auto row_json = [&](const TableRow& row) {
-    const auto value = [&](const TableColumn& column) {
-      return fmt::format("{:.9g}", table.value(column, row.measures));
-    };
-    const auto text = [&](const TableColumn& column) {
-      return json_string(table.text(column, row.measures));
-    };
-    return fmt::format("[{},{},{},{}]", json_string(row.name), json_string(row.place),
-                       json_array(table.columns, value), json_array(table.columns, text));
-  };
-  return fmt::format(
-      R"({{"total":{},"functions":{},"columns":{},"rows":{}}})", json_string(table.describe_total()),
-      table.rows.size(), json_array(table.columns, column_json),
-      json_array(std::span(table.rows).first(std::min(table.rows.size(), kMostRows)), row_json));
-}
-
-std::string flame_json(const Profile& stacks, const Event& event) {
-  const auto found = std::ranges::find_if(stacks.events, [&](const Event& other) {
-    return other.kind == event.kind && other.name == event.name;
-  });
-  if (found == stacks.events.end()) return R"({"units":[],"nodes":[]})";
-  const Flame flame = make_flame(stacks, static_cast<EventId>(found - stacks.events.begin()));
-  const auto node_json = [](const FlameNode& node) {
-    return fmt::format("[{},{},{},{}]", node.depth, json_string(node.name), json_string(node.binary),
-                       json_array(node.weights, [](std::uint64_t weight) { return std::to_string(weight); }));
-  };
-  return fmt::format(
-      R"({{"units":{},"nodes":{}}})",
-      json_array(flame.weights, [](const FlameWeight& weight) { return json_string(weight.unit); }),
-      json_array(flame.nodes, node_json));
-}
+// They are sent about once a second.
+constexpr PageLimits kLiveLimits{.rows = 1000, .frames = 4000, .links = 2000};
 
 // One object for each second. The newest is left out, as it is not over.
 std::string history_json(const Seconds& seconds) {
@@ -95,25 +58,28 @@ void PageState::add(const Update& update) {
 
 std::string PageState::to_json(Scope scope, std::uint64_t sequence) const {
   if (vitals_.ended()) scope = Scope::whole;
-  const Profile functions = functions_.sum(scope);
-  const Profile stacks = stacks_.sum(scope);
-  std::vector<EventId> events = events_of(functions);
-  events.resize(std::min(events.size(), kMostEvents));
-
-  const auto event_json = [&](EventId event) {
-    return fmt::format(
-        R"({{"name":{},"table":{},"flame":{}}})", json_string(printable(functions[event].name)),
-        table_json(make_table(functions, event, TableOf::functions)), flame_json(stacks, functions[event]));
-  };
   const auto fact_json = [](const Fact& fact) {
     return fmt::format(R"({{"label":{},"value":{},"alarming":{}}})", json_string(fact.label),
                        json_string(fact.value), fact.alarming);
   };
   return fmt::format(
-      R"({{"sequence":{},"ended":{},"source":{},"scope":{},"facts":{},"notices":{},"events":{},"history":{}}})",
-      sequence, vitals_.ended(), json_string(vitals_.source()), json_string(vitals_.describe(scope)),
-      json_array(vitals_.facts(), fact_json), json_array(vitals_.notices(), json_string),
-      json_array(events, event_json), history_json(vitals_.seconds()));
+      R"({{"sequence":{},"ended":{},"failed":{},"source":{},"scope":{},"facts":{},"notices":{},"events":{},"history":{}}})",
+      sequence, vitals_.ended(), !vitals_.failure().empty(), json_string(vitals_.source()),
+      json_string(vitals_.describe(scope)), json_array(vitals_.facts(), fact_json),
+      json_array(vitals_.notices(), json_string),
+      events_json(functions_.sum(scope), stacks_.sum(scope), kLiveLimits), history_json(vitals_.seconds()));
+}
+
+HttpResponse PageState::file(std::string_view format, Scope scope, std::string_view event) const {
+  const Profile profile = stacks_.sum(scope);
+  const EventId chosen = event_named(profile, event);
+  if (format != "svg") return download(format, encode_pprof(profile));
+  TableHeader header;
+  header.notes.emplace_back("Time", vitals_.source() + ", " + vitals_.describe(scope));
+  for (const Fact& fact : vitals_.facts()) {
+    if (fact.label == "loss") header.notes.emplace_back("Lost", "loss so far: " + fact.value);
+  }
+  return download(format, flame_svg(profile, chosen, header));
 }
 
 }  // namespace tracepipe

@@ -4,6 +4,7 @@
 
 #include "live/model/rolling_profile.hpp"
 #include "live/model/vitals.hpp"
+#include "live/web/http.hpp"
 
 namespace tracepipe {
 
@@ -14,17 +15,15 @@ class PageState {
 
   void add(const Update& update);
 
-  // Private to page/page.js, which comes from the same binary.
+  // The `Capture` of page/types.js.
   [[nodiscard]] std::string to_json(Scope scope, std::uint64_t sequence) const;
+  // The same counts as a download(). Throws an Error if there are none.
+  [[nodiscard]] HttpResponse file(std::string_view format, Scope scope, std::string_view event) const;
 
  private:
   Vitals vitals_;
   RollingProfile functions_;
   RollingProfile stacks_;
 };
-
-// page/index.html with its style and scripts inside it, each marked with this nonce.
-[[nodiscard]] std::string_view embedded_page();
-inline constexpr std::string_view kNoncePlaceholder = "{nonce}";
 
 }  // namespace tracepipe

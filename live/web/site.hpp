@@ -5,9 +5,10 @@
 #include <vector>
 
 #include "live/model/feed.hpp"
-#include "live/web/access.hpp"
 #include "live/web/metrics.hpp"
+#include "live/web/page_routes.hpp"
 #include "live/web/page_state.hpp"
+#include "live/web/query_string.hpp"
 
 namespace tracepipe {
 
@@ -20,7 +21,7 @@ class LiveSite final : public HttpHandler {
 
   // For both, `grouping` is that of the profiles that are served.
   [[nodiscard]] static FeedPlan plan_for(const Grouping& grouping);
-  LiveSite(AccessRules rules, const Grouping& grouping, Instant now);
+  LiveSite(AccessRules rules, const Grouping& grouping, Instant now, std::optional<Archive> archive = {});
 
   void add(const Update& update);
   [[nodiscard]] bool is_collecting_profiles() const { return !profiles_.empty(); }
@@ -50,13 +51,13 @@ class LiveSite final : public HttpHandler {
     std::string json;
   };
 
-  void start_profile(std::string_view query, HttpReplyPtr reply, Instant now);
+  void start_profile(const QueryString& query, HttpReplyPtr reply, Instant now);
   void add_to_profiles(const Update& update);
   void send_profile(const ProfileRequest& request) const;
   [[nodiscard]] bool answer(const PageRequest& request, Instant now);
   [[nodiscard]] HttpResponse health(Instant now) const;
 
-  AccessRules rules_;
+  PageRoutes routes_;
   Grouping grouping_;
   Metrics metrics_;
   PageState page_;

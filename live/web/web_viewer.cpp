@@ -2,21 +2,47 @@
 
 namespace tracepipe {
 
+class WebViewer::Inlet final : public Viewer {
+ public:
+  explicit Inlet(WebViewer& owner) : owner_(owner) {}
+
+  [[nodiscard]] bool ready() const override { return owner_.mailbox_.has_room(); }
+  [[nodiscard]] bool demands() const override { return owner_.collecting_.load(std::memory_order_relaxed); }
+
+  void show(Update update) override {
+    if (update.last) {
+      owner_.last_ = std::move(update);
+    } else {
+      owner_.mailbox_.post(std::move(update));
+      owner_.server_.wake();
+    }
+  }
+
+ private:
+  WebViewer& owner_;
+};
+
 WebViewer::WebViewer(const ListenAddress& address, AccessRules rules, const Grouping& grouping,
-                     HttpLimits limits)
-    : site_(std::in_place, std::move(rules), grouping, std::chrono::steady_clock::now()),
-      server_(address.ip, address.port, *this, limits) {}
+                     std::optional<Archive> archive)
+    : site_(std::in_place, std::move(rules), grouping, std::chrono::steady_clock::now(), std::move(archive)),
+      server_(address.ip, address.port, *this) {}
 
 WebViewer::~WebViewer() {
   server_.stop();
   site_.reset();
 }
 
-void WebViewer::show(Update update) {
-  const bool last = update.last;
-  mailbox_.post(std::move(update));
+std::unique_ptr<Viewer> WebViewer::inlet() { return std::make_unique<Inlet>(*this); }
+
+void WebViewer::end(std::string failure) {
+  if (!last_.last) {
+    const auto nothing = std::make_shared<const Profile>();
+    last_ = {.at = std::chrono::steady_clock::now(), .profile = nothing, .details = nothing, .last = true};
+  }
+  last_.failure = std::move(failure);
+  mailbox_.post(std::move(last_));
   server_.wake();
-  if (last) server_.wait_until_done();
+  server_.wait_until_done();
 }
 
 void WebViewer::handle(const HttpRequest& request, HttpReplyPtr reply, Instant now) {

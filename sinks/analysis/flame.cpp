@@ -6,6 +6,7 @@
 
 #include "base/hash.hpp"
 #include "base/printable.hpp"
+#include "sinks/analysis/diff.hpp"
 
 namespace tracepipe {
 namespace {
@@ -128,6 +129,20 @@ class Tree {
 };
 
 }  // namespace
+
+FlameWeight counted_weight(const Event& event) {
+  return event.kind == Event::Kind::etm ? FlameWeight{"instructions", Measure::instructions}
+                                        : FlameWeight{"samples", Measure::samples};
+}
+
+Profile both_sides(const Comparison& comparison) {
+  Profile both = comparison.after();
+  for (std::size_t index = 0; index < both.rows.size(); ++index) {
+    const Row& before = comparison.before().rows[index];
+    both.rows[index].measures[kBaseline] = before.measures[counted_weight(both[before.key.event]).measure];
+  }
+  return both;
+}
 
 Flame make_flame(const Profile& profile, EventId event, std::size_t most_nodes) {
   return make_flame(profile, event, weights_for(profile[event].kind, profile.total(event)), most_nodes);

@@ -12,6 +12,15 @@ struct FlameWeight {
   Measure measure = Measure::samples;
 };
 
+// Instructions for ETM, and else samples and not their periods, so that noise can be judged.
+[[nodiscard]] FlameWeight counted_weight(const Event& event);
+
+// One profile for a graph of two sides: the baseline's counted_weight() rides in a measure that neither
+// needs.
+class Comparison;
+inline constexpr Measure kBaseline = Measure::period;
+[[nodiscard]] Profile both_sides(const Comparison& comparison);
+
 struct FlameNode {
   std::uint32_t depth = 0;
   std::string name;  // These two are printable().

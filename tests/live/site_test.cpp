@@ -38,8 +38,9 @@ struct Served {
     return site.advance(updates.now);
   }
 
+  std::optional<Archive> archive;
   Updates updates{pprof_grouping(0)};
-  LiveSite site{AccessRules(ListenAddress::parse("1"), {}, false), pprof_grouping(0), kStart};
+  LiveSite site{AccessRules(ListenAddress::parse("1"), {}, false), pprof_grouping(0), kStart, archive};
 };
 
 unsigned status_for(const AccessRules& rules, const std::string& host,
@@ -154,7 +155,7 @@ TEST_CASE("the site waits to tell an open page of the end, but not for long", "[
   CHECK(waiting->answer);
   CHECK(served.pass(100ms, true));
   CHECK(contains(served.get("/internal/page-state?after=2").body, R"("ended":true)"));
-  CHECK_FALSE(served.site.advance(served.updates.now + 2s));
+  CHECK_FALSE(served.site.advance(served.updates.now + 3s));
 }
 
 TEST_CASE("the last seconds and the plots go by the samples' times, whenever they come", "[site]") {
@@ -191,6 +192,51 @@ TEST_CASE("the page is told why nothing is counted", "[site]") {
   served.updates.status.counters.deferred_bytes = 10;
   served.pass(1s);
   CHECK(contains(served.get("/internal/page-state").body, "stored undecoded, by --defer"));
+}
+
+TEST_CASE("queries are limited in number, hold up nothing else, and end when their client goes", "[site]") {
+  std::atomic<std::size_t> started = 0;
+  const auto until_abandoned = [&](const std::string& query, const std::atomic<bool>& abandoned) {
+    ++started;
+    std::ignore = support::eventually([&] { return query == "quick" || abandoned; });
+    return HttpResponse{.body = query};
+  };
+  Served served{Archive{.answer = until_abandoned}};
+  std::vector<std::shared_ptr<Client>> slow;
+  while (slow.size() + 1 < QueryPool::kMostQueries) slow.push_back(served.ask("/internal/query?slow"));
+  const auto quick = served.ask("/internal/query?quick");
+  CHECK(served.get("/internal/query?quick").status == 429);
+  served.pass(1s);
+  REQUIRE(support::eventually([&] { return started == QueryPool::kMostRunning; }));
+  CHECK(served.get("/healthz").status == 200);
+  CHECK_FALSE(quick->answer);
+
+  for (const auto& client : slow) client->gone = true;
+  REQUIRE(support::eventually([&] { return served.pass(1ms) && quick->answer; }));
+  CHECK(quick->answer->body == "quick");
+  CHECK(started == QueryPool::kMostRunning + 1);
+}
+
+TEST_CASE("a rate of few accesses is marked", "[site]") {
+  Served served;
+  for (int index = 0; index < 40; ++index) served.updates.load(kStore, 10, index < 10);
+  for (int index = 0; index < 2; ++index) served.updates.load(kParse, 10, true);
+  served.pass(1s);
+  const std::string state = served.get("/internal/page-state").body;
+  CHECK(contains(state, R"([25,"25.0%"])"));
+  CHECK(contains(state, R"([100,"100.0%",1])"));
+}
+
+TEST_CASE("a sample counts once for each caller and callee, however deep it recurses", "[site]") {
+  Served served;
+  served.updates.samples(5, kParse, {kParse, kParse + 8, kParse + 8, kMain + 8});
+  served.updates.samples(2, kStore, {kStore, kParse + 8, kMain + 8});
+  served.pass(1s);
+  CHECK(contains(
+      served.get("/internal/page-state").body,
+      R"("pairs": [[0,1,7],[1,1,5],[1,2,2]],"functions": [["main","app",7],["parse","app",7],["store","app",2]])"));
+  CHECK(contains(served.get("/internal/download?what=svg").body, "store in app: 2 "));
+  CHECK(served.get("/internal/download?what=pprof").body.starts_with("\x1f\x8b"));
 }
 
 TEST_CASE("the other routes", "[site]") {

@@ -1,97 +1,100 @@
+// The last minutes of a capture, by the second. Each figure has a scale of its own.
 'use strict';
 
-function inUnits(value, step, units) {
-  let index = 0;
-  for (; value >= step && index + 1 < units.length; ++index) value /= step;
-  return `${value >= 100 ? Math.round(value) : Number(value.toPrecision(value >= 10 ? 3 : 2))}${units[index]}`;
-}
-
-// Lines over the last minutes. `series` maps a field of the history's points to its label.
 class Plot {
-  constructor(title, series, format, step = 1000) {
-    Object.assign(this, { title, series, format, step, points: [], hover: null });
-    this.figure = byId('plots').appendChild(element('figure'));
-    this.caption = this.figure.appendChild(element('figcaption'));
-    this.canvas = this.figure.appendChild(element('canvas'));
-    this.canvas.addEventListener('pointermove', (event) => this.#point(event.offsetX));
-    this.canvas.addEventListener('pointerleave', () => this.#point(null));
-    new ResizeObserver(() => this.#draw()).observe(this.canvas);
+  /** @type {Second[]} */
+  #seconds = [];
+  /** @type {number | null} */
+  #hover = null;
+  #figure = byId('plots').appendChild(element('figure'));
+  #caption = this.#figure.appendChild(element('figcaption'));
+  #canvas = this.#figure.appendChild(element('canvas'));
+  #value = element('span');
+  #field;
+  #format;
+  #isShown;
+
+  /**
+   * @param {string} title
+   * @param {string} field
+   * @param {(value: number) => string} format
+   * @param {((value: number | null) => boolean) | null} isShown If given, some second must pass this.
+   */
+  constructor(title, field, format, isShown = null) {
+    this.#field = field;
+    this.#format = format;
+    this.#isShown = isShown;
+    this.#caption.append(element('b', title), this.#value);
+    this.#canvas.addEventListener('pointermove', (event) => this.#point(event.offsetX));
+    this.#canvas.addEventListener('pointerleave', () => this.#point(null));
+    whenLookChanges(this.#canvas, () => this.#draw());
   }
 
-  show(points) {
-    this.points = points;
+  /** @param {Second[]} seconds */
+  show(seconds) {
+    if (seconds === this.#seconds) return;
+    this.#seconds = seconds;
+    this.#figure.hidden = this.#isShown !== null && !seconds.some((second) => this.#isShown?.(second[this.#field]));
     this.#draw();
   }
 
+  /** @param {number | null} x */
   #point(x) {
-    this.hover = x;
+    this.#hover = x;
     this.#draw();
-  }
-
-  // The least round number, in the unit that it is shown in, that is no less than `value`.
-  #ceiling(value) {
-    const unit = this.step ** Math.floor(Math.log(Math.max(value, 1)) / Math.log(this.step));
-    const tens = unit * 10 ** Math.floor(Math.log10(Math.max(value / unit, 1)));
-    return Math.min(tens * [1, 2, 5, 10].find((factor) => tens * factor >= value), unit * this.step);
   }
 
   #draw() {
-    const { canvas, points } = this;
-    const fields = Object.keys(this.series).filter((field) => points.some((point) => point[field] !== null));
-    this.figure.hidden = fields.length === 0;
-    if (this.figure.hidden) return;
+    const seconds = this.#seconds;
+    const { clientWidth: width, clientHeight: height } = this.#canvas;
+    const pen = penFor(this.#canvas);
+    if (width === 0 || seconds.length === 0) return;
+    const values = seconds.map((second) => second[this.#field]);
+    const span = [15, 30, 60, 120].find((length) => length >= seconds[0].age) ?? 300;
+    const top = Math.max(...values.map((value) => value ?? 0));
+    /** @type {(index: number) => number} */
+    const x = (index) => (width - 2) * (1 - seconds[index].age / span);
+    /** @type {(value: number) => number} */
+    const y = (value) => 15 + (height - 29) * (1 - value / (top || 1));
 
-    const { clientWidth: width, clientHeight: height } = canvas;
-    canvas.width = width * devicePixelRatio;
-    canvas.height = height * devicePixelRatio;
-    const pen = canvas.getContext('2d');
-    pen.scale(devicePixelRatio, devicePixelRatio);
-    const colour = (name) => getComputedStyle(canvas).getPropertyValue(name);
-    const span = [15, 30, 60, 120].find((seconds) => seconds >= points[0].age) ?? 300;
-    const top = this.#ceiling(Math.max(...points.flatMap((point) => fields.map((field) => point[field] ?? 0))));
-    const x = (point) => (width - 2) * (1 - point.age / span);
-    const y = (value) => 16 + (height - 31) * (1 - value / top);
-
-    pen.fillStyle = colour('--line');
+    pen.fillStyle = colour('line');
     for (const value of [0, top]) pen.fillRect(0, y(value), width, 1);
-    pen.fillStyle = colour('--faint');
-    pen.font = '10px system-ui, sans-serif';
-    pen.fillText(this.format(top), 0, 13);
-    pen.fillText(span < 120 ? `-${span} s` : `-${span / 60} min`, 0, height - 2);
+    pen.fillStyle = colour('faint');
+    if (top !== 0) pen.fillText(this.#format(top), 0, 11);
+    pen.fillText(span < 120 ? `-${span} s` : `-${span / 60} min`, 0, height - 1);
+
+    const age = this.#hover === null ? 0 : Math.round(span * (1 - this.#hover / width));
+    const marked = Math.min(Math.max(seconds.length - 1 - age, 0), seconds.length - 1);
+    if (this.#hover !== null) pen.fillRect(x(marked), 15, 1, y(0) - 15);
     pen.textAlign = 'right';
-    pen.fillText('latest', width, height - 2);
+    pen.fillText(seconds[marked].age ? `${seconds[marked].age} s earlier` : 'latest', width, height - 1);
+    const shown = values[marked];
+    setText(this.#value, shown === null ? '-' : this.#format(shown));
 
-    const distance = (point) => Math.abs(x(point) - (this.hover ?? width));
-    const marked = points.reduce((best, point) => (distance(point) <= distance(best) ? point : best));
-    if (this.hover !== null) pen.fillRect(x(marked), y(top), 1, y(0) - y(top));
-    const when = this.hover === null ? '' : `, ${Math.round(marked.age)} s earlier`;
-    this.caption.replaceChildren(element('b', this.title + when));
-
-    fields.forEach((field) => {
-      const ink = `--plot${Object.keys(this.series).indexOf(field)}`;
-      Object.assign(pen, { strokeStyle: colour(ink), lineWidth: 1.5, lineCap: 'round', lineJoin: 'round' });
-      pen.beginPath();
-      points.forEach((point, index) => {
-        if (point[field] === null) return;
-        // A point with no neighbour still shows, as a dot.
-        if ((points[index - 1]?.[field] ?? null) === null) pen.moveTo(x(point) - 0.5, y(point[field]));
-        pen.lineTo(x(point), y(point[field]));
-      });
-      pen.stroke();
-      const value = marked[field] === null ? '-' : this.format(marked[field]);
-      this.caption.appendChild(element('span', `${this.series[field]} ${value}`)).style.color = `var(${ink})`;
+    Object.assign(pen, { strokeStyle: colour('plot'), lineWidth: 1.5, lineCap: 'round', lineJoin: 'round' });
+    values.forEach((value, index) => {
+      if (value === null) return;
+      // A point with no neighbour still shows, as a dot.
+      if ((values[index - 1] ?? null) === null) pen.moveTo(x(index) - 0.5, y(value));
+      pen.lineTo(x(index), y(value));
     });
+    pen.stroke();
   }
 }
 
+/** @returns {Plot[]} */
 function makePlots() {
-  const perSecond = (value) => `${inUnits(value, 1000, ['', 'k', 'M', 'G'])}/s`;
-  const bytes = (value) => `${inUnits(value, 1024, [' B', ' KiB', ' MiB', ' GiB'])}/s`;
-  const rate = (value) => inUnits(value, 1000, ['%']);
+  /** @type {(title: string, field: string) => Plot} */
+  const rate = (title, field) =>
+    new Plot(title, field, (value) => inUnits(value, 1000, ['%']), (value) => value !== null);
   return [
-    new Plot('Input', { bytes: '' }, bytes, 1024),
-    new Plot('Samples', { samples: '' }, perSecond),
-    new Plot('Miss rates', { l1d: 'L1', llc: 'LLC', tlb: 'TLB', branch: 'branch' }, rate),
-    new Plot('Loss', { gaps: 'gaps', lost: 'records' }, perSecond),
+    new Plot('Input', 'bytes', (value) => `${inUnits(value, 1024, [' B', ' KiB', ' MiB', ' GiB'])}/s`),
+    new Plot('Samples', 'samples', perSecond),
+    rate('L1 miss', 'l1d'),
+    rate('LLC miss', 'llc'),
+    rate('TLB miss', 'tlb'),
+    rate('Mispredicted', 'branch'),
+    new Plot('Gaps', 'gaps', perSecond),
+    new Plot('Lost records', 'lost', perSecond, Boolean),
   ];
 }

@@ -182,6 +182,8 @@ Summary HistoryInput::sum(const Grouping& grouping, const Filter& filter) {
       if (summary.steps.empty() || summary.steps.back().stream != times.stream)
         summary.hosts.push_back(reader->opening().host);
       summary.steps.push_back(times);
+      std::uint64_t& gaps = summary.step_gaps.emplace_back();
+      for (const history::Counts::Share& share : counts->gaps) gaps += share.count;
       if (!counts->keys.empty()) {
         builder.note_time(times.captured_from);
         builder.note_time(times.captured_to);

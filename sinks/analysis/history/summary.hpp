@@ -46,8 +46,9 @@ class StepOutput {
 // The sum of the steps that answer one question.
 struct Summary {
   Profile profile;
-  std::vector<StepTimes> steps;    // In the order of their runs.
-  std::vector<std::string> hosts;  // One for each run.
+  std::vector<StepTimes> steps;          // In the order of their runs.
+  std::vector<std::uint64_t> step_gaps;  // How many each has, where that is known.
+  std::vector<std::string> hosts;        // One for each run.
   std::uint64_t samples = 0;
   std::uint64_t lost_records = 0;
   std::uint64_t lost_samples = 0;
@@ -70,6 +71,8 @@ class SummarySink {
   [[nodiscard]] virtual std::string needs_samples() const { return {}; }
   // Called at most once for each input, before its samples.
   virtual void take(Summary summary) = 0;
+  // A part of it that wants the same summaries by another grouping.
+  [[nodiscard]] virtual SummarySink* companion() { return nullptr; }
 };
 
 // The sort key that makes a grouping too fine for summaries, as "--sort pid"; else nothing.

@@ -4,7 +4,7 @@
 
 namespace tracepipe {
 
-// The text of flame_svg.js.
+// The text of the scripts in this folder.
 [[nodiscard]] std::string_view flame_script();
 
 }  // namespace tracepipe

@@ -49,13 +49,13 @@ std::string draw(const Flame& flame, const std::string& title, const std::string
   std::string svg = fmt::format(R"(<?xml version="1.0" encoding="UTF-8"?>
 <svg xmlns="http://www.w3.org/2000/svg" width="100%" height="{0}" font-family="sans-serif" font-size="12">
 <title>{1}</title>
-<style>.frame {{ cursor: pointer }} .frame rect {{ stroke: white; stroke-width: 0.5 }} .found rect {{ fill: #e06ae0 }}
-.frame:hover rect, .frame:focus rect {{ stroke: black; stroke-width: 2 }} .above {{ opacity: 0.6 }}</style>
+<style>.frame {{ cursor: pointer; font-family: monospace }} .frame rect {{ stroke: white; stroke-width: 0.5 }} .found rect {{ fill: #e06ae0 }}
+.frame:hover rect, .frame:focus rect {{ stroke: black; stroke-width: 2 }} .above {{ font-style: italic }}</style>
 <rect width="100%" height="100%" fill="white"/>
 <text x="4" y="18" font-size="15" font-weight="bold">{1}</text>
 <text x="4" y="35">{2}</text>
 <foreignObject x="4" y="40" width="240" height="24"><input xmlns="http://www.w3.org/1999/xhtml" id="search" type="search" placeholder="Search" aria-label="Search"/></foreignObject>
-<text id="matched" x="250" y="56">Click a frame to zoom in, and press Esc to zoom out.</text>
+<text id="matched" x="250" y="56"/>
 <text id="details" x="4" y="{3}"/>
 )",
                                 height, xml_text(title), xml_text(subtitle), height - 10);
@@ -69,7 +69,7 @@ std::string draw(const Flame& flame, const std::string& title, const std::string
     if (width == 0) continue;
     const std::string name = xml_text(node.name);
     svg += fmt::format(
-        R"(<svg class="frame" tabindex="0" x="{:.6f}%" y="{}" width="{:.6f}%" height="{}"><title>{}{}: {}</title><rect width="100%" height="100%" fill="{}"/><text x="3" y="13">{}</text></svg>)"
+        R"(<svg class="frame" x="{:.6f}%" y="{}" width="{:.6f}%" height="{}"><title>{}{}: {}</title><rect width="100%" height="100%" fill="{}"/><text x="3" y="13">{}</text></svg>)"
         "\n",
         left, kTop + ((depth - node.depth) * kRow), width, kRow, name,
         node.binary.empty() ? "" : " in " + xml_text(node.binary), xml_text(look.details), look.colour, name);
@@ -92,12 +92,6 @@ std::string caption(const TableHeader& header) {
   return printable(text);
 }
 
-// Samples, and not their periods, so that noise can be judged.
-FlameWeight weight_for(const Event& event) {
-  return event.kind == Event::Kind::etm ? FlameWeight{"instructions", Measure::instructions}
-                                        : FlameWeight{"samples", Measure::samples};
-}
-
 }  // namespace
 
 Grouping flame_grouping(std::uint32_t stack_depth) {
@@ -106,7 +100,7 @@ Grouping flame_grouping(std::uint32_t stack_depth) {
 
 std::string flame_svg(const Profile& profile, EventId event, const TableHeader& header) {
   const Measures total = profile.total(event);
-  FlameWeight weight = weight_for(profile[event]);
+  FlameWeight weight = counted_weight(profile[event]);
   if (main_measure(profile[event], total) == Measure::period)
     weight = {period_unit(profile[event].name), Measure::period};
   const std::uint64_t whole = total[weight.measure];
@@ -121,15 +115,11 @@ std::string flame_svg(const Profile& profile, EventId event, const TableHeader& 
 }
 
 std::string change_svg(const Comparison& comparison, EventId event, const TableHeader& header) {
-  // One tree for both sides: the baseline's counts ride in a measure that is not otherwise used here.
-  Profile both = comparison.after();
-  const FlameWeight weight = weight_for(both[event]);
-  const FlameWeight baseline{weight.unit, Measure::period};
-  for (std::size_t row = 0; row < both.rows.size(); ++row)
-    both.rows[row].measures[baseline.measure] = comparison.before().rows[row].measures[weight.measure];
+  const Profile both = both_sides(comparison);
+  const FlameWeight weight = counted_weight(both[event]);
 
   const std::string unit = std::string(weight.unit) + (comparison.has_times() ? " per second" : "");
-  return draw(make_flame(both, event, {weight, baseline}, kMostFrames),
+  return draw(make_flame(both, event, {weight, {weight.unit, kBaseline}}, kMostFrames),
               fmt::format("{}: change in {}. Red is more, blue is less, and grey is the same or within noise",
                           printable(both[event].name), unit),
               caption(header), [&](const FlameNode& node) {
