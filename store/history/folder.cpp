@@ -50,24 +50,43 @@ Listing list_segments(const std::string& folder) {
   return listing;
 }
 
-std::unique_ptr<SegmentReader> SegmentFile::read() const {
-  std::vector<std::uint8_t> bytes(std::min<std::uint64_t>(file.stamp().size, kMostSegmentBytes));
+FileSnapshot::FileSnapshot(std::string path, std::uint64_t size, OpenDescriptor descriptor)
+    : path_(std::move(path)), size_(size), descriptor_(std::move(descriptor)) {
+  constexpr std::uint64_t kMostCopied = std::uint64_t{64} << 10U;
+  if (size > kMostCopied) return;
+  copy_ = bytes();
+  descriptor_.reset();
+}
+
+std::vector<std::uint8_t> FileSnapshot::bytes() const {
+  if (!descriptor_) return copy_;
+  std::vector<std::uint8_t> bytes(std::min<std::uint64_t>(size_, kMostSegmentBytes));
   std::size_t done = 0;
-  // Not file.read(), which refuses a file that has grown.
+  // Not RegularFile::read(), which refuses a file that has grown.
   for (ssize_t count = 1; done < bytes.size() && count != 0; done += static_cast<std::size_t>(count)) {
-    count = ::pread(descriptor->get(), &bytes[done], bytes.size() - done, static_cast<off_t>(done));
-    if (count < 0) throw os_error("cannot read " + path, errno);
+    count = ::pread(descriptor_->get(), &bytes[done], bytes.size() - done, static_cast<off_t>(done));
+    if (count < 0) throw os_error("cannot read " + path_, errno);
   }
   bytes.resize(done);
-  return std::make_unique<SegmentReader>(std::move(bytes), path);
+  return bytes;
+}
+
+bool FileSnapshot::unchanged() const {
+  int error = 0;
+  const std::optional stamp = RegularFile::stamp_of(path_, error);
+  return stamp && stamp->size == size_;
+}
+
+std::unique_ptr<SegmentReader> SegmentFile::read() const {
+  return std::make_unique<SegmentReader>(file.bytes(), path);
 }
 
 std::optional<SegmentFile> open_segment(const std::string& folder, SegmentName name) {
-  std::string path = name.path_in(folder);
+  const std::string path = name.path_in(folder);
   int error = 0;
-  while (std::optional file = RegularFile::open(path, PathFrom::recording, error)) {
+  while (const std::optional file = RegularFile::open(path, PathFrom::recording, error)) {
     if (OpenDescriptor descriptor = file->descriptor())
-      return SegmentFile{name, std::move(path), std::move(*file), std::move(descriptor)};
+      return SegmentFile{name, path, {path, file->stamp().size, std::move(descriptor)}};
   }
   if (error != ENOENT && error != EINVAL) throw os_error("cannot open " + path, error);
   return std::nullopt;

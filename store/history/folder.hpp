@@ -29,12 +29,28 @@ struct Listing {
 // Empty if there is no such folder. Throws an Error if it cannot be read.
 [[nodiscard]] Listing list_segments(const std::string& folder);
 
-// A segment that stays readable whatever the writer does to the folder.
+// A file that stays readable whatever the writer does to the folder. Each restart begins a segment, so there
+// can be more small ones than descriptors, and those are copied.
+class FileSnapshot {
+ public:
+  // Throws an Error, as bytes() does.
+  FileSnapshot(std::string path, std::uint64_t size, OpenDescriptor descriptor);
+
+  [[nodiscard]] std::uint64_t size() const { return size_; }
+  [[nodiscard]] std::vector<std::uint8_t> bytes() const;
+  [[nodiscard]] bool unchanged() const;
+
+ private:
+  std::string path_;
+  std::uint64_t size_;
+  OpenDescriptor descriptor_;
+  std::vector<std::uint8_t> copy_;
+};
+
 struct SegmentFile {
   SegmentName name;
   std::string path;
-  RegularFile file;
-  OpenDescriptor descriptor;  // `file` gives none once the segment has grown.
+  FileSnapshot file;
 
   // As long as it was when it was opened. Throws an Error.
   [[nodiscard]] std::unique_ptr<SegmentReader> read() const;

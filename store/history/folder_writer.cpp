@@ -39,6 +39,13 @@ Descriptor create(const std::string& path) {
   return Descriptor(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
 }
 
+// The capture's output waits for a merge.
+bool is_quick_to_spell(const SegmentReader& segment) {
+  std::size_t bytes = 0;
+  for (const SegmentReader::Step& step : segment.steps()) bytes += step.counts.size();
+  return bytes <= kMiB / 4;
+}
+
 }  // namespace
 
 Room::Room(std::uint64_t cap)
@@ -63,7 +70,7 @@ FolderWriter::FolderWriter(std::string folder, std::uint64_t cap, Merge merge)
   for (const SegmentName& name : listing.current) {
     next_number_ = name.last + 1;
     if (const std::optional file = open_segment(folder_, name))
-      closed_.push_back({name, file->file.stamp().size});
+      closed_.push_back({name, file->file.size()});
   }
   make_room(0);
 }
@@ -186,7 +193,7 @@ bool FolderWriter::merge(std::size_t index) {
     const std::unique_ptr before = read(index - 1);
     Opening merged = segment->opening();
     merged.step = length;
-    if (before && before->opening() == merged) {
+    if (before && before->opening() == merged && is_quick_to_spell(*before)) {
       const std::optional bytes = merge_(std::array{before.get(), segment.get()}, length, kUsualRows);
       if (fits(bytes)) return replace(index - 1, index, *bytes);
     }

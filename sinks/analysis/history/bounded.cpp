@@ -8,7 +8,7 @@
 namespace tracepipe {
 namespace {
 
-constexpr std::size_t kHottestInstructions = 100;
+constexpr std::size_t kHottestInstructions = 64;
 
 template <class Id, class Entry>
 Id append(std::vector<Entry>& table, Entry entry) {

@@ -61,7 +61,7 @@ std::string lifetime(const std::vector<Stretch>& stretches, std::uint64_t cap) {
 std::vector<std::pair<std::string, std::string>> describe(const HistoryInput& history) {
   constexpr std::size_t kMostPauses = 10;
   std::uint64_t bytes = 0;
-  for (const history::SegmentFile& segment : history.segments()) bytes += segment.file.stamp().size;
+  for (const history::SegmentFile& segment : history.segments()) bytes += segment.file.size();
   std::vector<std::pair<std::string, std::string>> lines;
   lines.emplace_back(
       "history",

@@ -31,8 +31,8 @@ class StepSum {
 
  private:
   [[nodiscard]] bool keeps(const history::Names::Key& key) const;
-  [[nodiscard]] Site site_of(history::Id function, ProfileBuilder& into);
-  [[nodiscard]] StackId stack_of(history::Id frame, ProfileBuilder& into);
+  [[nodiscard]] Site site_of(history::Id id, ProfileBuilder& into);
+  [[nodiscard]] StackId stack_of(history::Id id, ProfileBuilder& into);
 
   const history::Names* names_;
   std::string host_;
