@@ -69,8 +69,7 @@ FolderWriter::FolderWriter(std::string folder, std::uint64_t cap, Merge merge)
   for (const SegmentName& name : listing.replaced) remove(name.path_in(folder_));
   for (const SegmentName& name : listing.current) {
     next_number_ = name.last + 1;
-    if (const std::optional file = open_segment(folder_, name))
-      closed_.push_back({name, file->file.size()});
+    if (const std::optional file = open_segment(folder_, name)) closed_.push_back({name, file->file.size()});
   }
   make_room(0);
 }

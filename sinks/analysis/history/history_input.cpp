@@ -217,6 +217,7 @@ void HistoryInput::add_notes(Summary& summary, unsigned latency_bits) const {
       if (step.chosen) lengths.insert(step.usual_length);
     }
     std::vector<std::string> names;
+    names.reserve(lengths.size());
     for (const Time length : lengths) names.push_back(format_duration(length));
     const StepTimes& first = summary.steps.front();
     const StepTimes& last = *std::ranges::max_element(
