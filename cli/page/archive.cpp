@@ -82,8 +82,10 @@ HttpResponse response_of(const std::string& what, int status, std::string answer
                                      : messages.back() + '\n'};
   }
   if (what == "svg" || what == "pprof") return download(what, std::move(answer));
-  return {.content_type = "application/json",
-          .body = fmt::format(R"({{"warnings":{},"answer":{}}})", json_array(messages, json_string), answer)};
+  return {
+      .content_type = "application/json",
+      .body =
+          JsonList::object().add("warnings", json_array(messages, json_string)).add("answer", answer).text()};
 }
 
 struct ChildQueries {

@@ -1,11 +1,10 @@
 #include "live/web/html_sink.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
 #include "base/output_file.hpp"
 #include "base/printable.hpp"
+#include "base/quoting.hpp"
 #include "live/model/table.hpp"
 #include "live/web/answers/profile_json.hpp"
 #include "live/web/answers/survey.hpp"
@@ -67,17 +66,22 @@ class HtmlSink final : public Sink, public SummarySink {
     const DiffSide side = stacks_.take();
     if (side.profile.rows.empty())
       throw empty_export_error("html", path_, status.counters, side.header.samples);
-    save(R"({"what":"profile"})", profile_json(side));
-    save(R"({"what":"survey"})", survey_.json());
+    save(asking("profile"), profile_json(side));
+    save(asking("survey"), survey_.json());
     // These two count samples alone, and would seem to be of the whole time.
     if (!summarised_) {
       save_listings(side.header);
       if (const Sharing sharing = sharing_.result(); sharing.total.samples() != 0)
-        save(R"({"what":"c2c"})", format_sharing(side.header, sharing, TableFormat::json, kSharedLines));
+        save(asking("c2c"), format_sharing(side.header, sharing, TableFormat::json, kSharedLines));
     }
-    file_->write(page_holding(fmt::format(
-        R"({{"view":"","state":{{"archive":{{"name":{},"grows":false}},"capture":null}},"answers":{}}})",
-        json_string(recording_.host), answers_.text())));
+    const std::string archive =
+        JsonList::object().add("name", json_string(recording_.host)).add("grows", "false").text();
+    const std::string state = JsonList::object().add("archive", archive).add("capture", "null").text();
+    file_->write(page_holding(JsonList::object()
+                                  .add("view", json_string(""))
+                                  .add("state", state)
+                                  .add("answers", answers_.text())
+                                  .text()));
     file_->close();
   }
 
@@ -86,8 +90,11 @@ class HtmlSink final : public Sink, public SummarySink {
     return dynamic_cast<SummarySink*>(parts_[part].get());
   }
 
-  void save(std::string_view question, std::string_view answer) {
-    answers_.add(fmt::format(R"([{},{{"warnings":[],"answer":{}}}])", question, answer));
+  static JsonList asking(std::string_view what) { return JsonList::object().add("what", json_string(what)); }
+
+  void save(const JsonList& question, std::string_view answer) {
+    const std::string reply = JsonList::object().add("warnings", "[]").add("answer", answer).text();
+    answers_.add(JsonList::array().add(question.text()).add(reply).text());
   }
 
   void save_listings(const TableHeader& header) {
@@ -106,8 +113,7 @@ class HtmlSink final : public Sink, public SummarySink {
       std::vector<Annotation> annotations;
       for (const EventId event : events)
         std::ranges::move(annotator.annotate(profile, event, places), std::back_inserter(annotations));
-      save(fmt::format(R"({{"what":"annotate","function":{},"binary":{}}})", json_string(row.name),
-                       json_string(row.place)),
+      save(asking("annotate").add("function", json_string(row.name)).add("binary", json_string(row.place)),
            format_annotations(header, annotations, TableFormat::json, false));
     }
   }

@@ -1,6 +1,6 @@
 #include "live/web/page_routes.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <random>
 
@@ -58,15 +58,19 @@ void PageRoutes::advance() {
 std::string PageRoutes::archive_json() const {
   if (!queries_) return "null";
   const Archive& archive = queries_->archive();
-  return fmt::format(R"({{"name":{},"grows":{}}})", json_string(archive.name), archive.grows);
+  return JsonList::object()
+      .add("name", json_string(archive.name))
+      .add("grows", fmt::to_string(archive.grows))
+      .text();
 }
 
 void StoredSite::handle(const HttpRequest& request, HttpReplyPtr reply, Instant /*now*/) {
   if (routes_.handle(request, reply)) return;
   if (request.path() != "/internal/page-state")
     return reply->send({.status = 404, .body = "Not found. `tracepipe view` serves only the page, at /.\n"});
-  reply->send({.content_type = "application/json",
-               .body = fmt::format(R"({{"archive":{},"capture":null}})", routes_.archive_json())});
+  reply->send(
+      {.content_type = "application/json",
+       .body = JsonList::object().add("archive", routes_.archive_json()).add("capture", "null").text()});
 }
 
 bool StoredSite::advance(Instant /*now*/) {

@@ -1,6 +1,6 @@
 #include "live/web/page_state.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/quoting.hpp"
 #include "live/model/table.hpp"
@@ -33,14 +33,19 @@ std::string history_json(const Seconds& seconds) {
     // ETM counts branches too, but knows nothing of their prediction.
     const bool predicts = total[Measure::mispredicted] != 0;
     const bool has_stacks = total[Measure::predictions] != 0;
-    history.add(fmt::format(
-        R"({{"age":{},"bytes":{:.0f},"samples":{},"gaps":{},"lost":{},"l1d":{},"llc":{},"tlb":{},"branch":{}}})",
-        ((newest - second) / kLiveQuantum) - 1, totals.input_bytes, totals.measures[Measure::samples],
-        totals.gaps, totals.lost_records, percent(Measure::l1d_misses, Measure::l1d_accesses),
-        percent(Measure::llc_misses, Measure::llc_accesses),
-        percent(Measure::tlb_misses, Measure::tlb_accesses),
-        predicts ? percent(Measure::mispredicted, has_stacks ? Measure::predictions : Measure::branches)
-                 : "null"));
+    history.add(JsonList::object()
+                    .add("age", fmt::to_string(((newest - second) / kLiveQuantum) - 1))
+                    .add("bytes", fmt::format("{:.0f}", totals.input_bytes))
+                    .add("samples", fmt::to_string(totals.measures[Measure::samples]))
+                    .add("gaps", fmt::to_string(totals.gaps))
+                    .add("lost", fmt::to_string(totals.lost_records))
+                    .add("l1d", percent(Measure::l1d_misses, Measure::l1d_accesses))
+                    .add("llc", percent(Measure::llc_misses, Measure::llc_accesses))
+                    .add("tlb", percent(Measure::tlb_misses, Measure::tlb_accesses))
+                    .add("branch", predicts ? percent(Measure::mispredicted,
+                                                      has_stacks ? Measure::predictions : Measure::branches)
+                                            : "null")
+                    .text());
   }
   return history.text();
 }
@@ -59,15 +64,23 @@ void PageState::add(const Update& update) {
 std::string PageState::to_json(Scope scope, std::uint64_t sequence) const {
   if (vitals_.ended()) scope = Scope::whole;
   const auto fact_json = [](const Fact& fact) {
-    return fmt::format(R"({{"label":{},"value":{},"alarming":{}}})", json_string(fact.label),
-                       json_string(fact.value), fact.alarming);
+    return JsonList::object()
+        .add("label", json_string(fact.label))
+        .add("value", json_string(fact.value))
+        .add("alarming", fmt::to_string(fact.alarming))
+        .text();
   };
-  return fmt::format(
-      R"({{"sequence":{},"ended":{},"failed":{},"source":{},"scope":{},"facts":{},"notices":{},"events":{},"history":{}}})",
-      sequence, vitals_.ended(), !vitals_.failure().empty(), json_string(vitals_.source()),
-      json_string(vitals_.describe(scope)), json_array(vitals_.facts(), fact_json),
-      json_array(vitals_.notices(), json_string),
-      events_json(functions_.sum(scope), stacks_.sum(scope), kLiveLimits), history_json(vitals_.seconds()));
+  return JsonList::object()
+      .add("sequence", fmt::to_string(sequence))
+      .add("ended", fmt::to_string(vitals_.ended()))
+      .add("failed", fmt::to_string(!vitals_.failure().empty()))
+      .add("source", json_string(vitals_.source()))
+      .add("scope", json_string(vitals_.describe(scope)))
+      .add("facts", json_array(vitals_.facts(), fact_json))
+      .add("notices", json_array(vitals_.notices(), json_string))
+      .add("events", events_json(functions_.sum(scope), stacks_.sum(scope), kLiveLimits))
+      .add("history", history_json(vitals_.seconds()))
+      .text();
 }
 
 HttpResponse PageState::file(std::string_view format, Scope scope, std::string_view event) const {

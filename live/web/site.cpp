@@ -5,6 +5,7 @@
 #include <set>
 #include <utility>
 
+#include "base/quoting.hpp"
 #include "sinks/export/pprof.hpp"
 
 namespace tracepipe {
@@ -140,8 +141,10 @@ bool LiveSite::answer(const PageRequest& request, Instant now) {
   RenderedState& state = rendered_[raw(request.scope)];
   if (state.sequence != sequence_ && (ended_ || state.json.empty() || now - state.at >= kPagePause)) {
     state = {sequence_, now,
-             fmt::format(R"({{"archive":{},"capture":{}}})", routes_.archive_json(),
-                         page_.to_json(request.scope, sequence_))};
+             JsonList::object()
+                 .add("archive", routes_.archive_json())
+                 .add("capture", page_.to_json(request.scope, sequence_))
+                 .text()};
   }
   if (state.sequence == request.after && !ended_ && now - request.asked < kPageHeartbeat) return false;
   request.reply->send({.content_type = "application/json", .body = state.json});

@@ -148,13 +148,13 @@ TEST_CASE("profiles are limited in length and number, and end with the capture",
 
 TEST_CASE("the site waits to tell an open page of the end, but not for long", "[site]") {
   Served served;
-  CHECK(contains(served.get("/internal/page-state").body, R"("sequence":1,"ended":false)"));
+  CHECK(contains(served.get("/internal/page-state").body, R"("sequence": 1,"ended": false)"));
   const auto waiting = served.ask("/internal/page-state?after=1");
   CHECK_FALSE(waiting->answer);
   served.pass(1s);
   CHECK(waiting->answer);
   CHECK(served.pass(100ms, true));
-  CHECK(contains(served.get("/internal/page-state?after=2").body, R"("ended":true)"));
+  CHECK(contains(served.get("/internal/page-state?after=2").body, R"("ended": true)"));
   CHECK_FALSE(served.site.advance(served.updates.now + 3s));
 }
 
@@ -167,11 +167,11 @@ TEST_CASE("the last seconds and the plots go by the samples' times, whenever the
   served.updates.status.counters.input_bytes = 3900;
   served.pass(1s);
   const std::string recent = served.get("/internal/page-state").body;
-  CHECK(contains(recent, R"("total":"35 samples")"));
+  CHECK(contains(recent, R"("total": "35 samples")"));
   CHECK_FALSE(contains(recent, "parse"));
-  CHECK(contains(recent, R"("age":18,"bytes":310,"samples":30,)"));
-  CHECK(contains(recent, R"("age":0,"bytes":80,"samples":7,)"));
-  CHECK(contains(served.get("/internal/page-state?scope=whole").body, R"("total":"370 samples")"));
+  CHECK(contains(recent, R"("age": 18,"bytes": 310,"samples": 30,)"));
+  CHECK(contains(recent, R"("age": 0,"bytes": 80,"samples": 7,)"));
+  CHECK(contains(served.get("/internal/page-state?scope=whole").body, R"("total": "370 samples")"));
 
   // The next recording's clock starts afresh.
   served.updates.delay = 30min;
@@ -179,7 +179,7 @@ TEST_CASE("the last seconds and the plots go by the samples' times, whenever the
   Update restart = served.updates.next();
   restart.new_clock = true;
   served.site.add(restart);
-  CHECK(contains(served.get("/internal/page-state").body, R"("total":"2 samples")"));
+  CHECK(contains(served.get("/internal/page-state").body, R"("total": "2 samples")"));
 }
 
 TEST_CASE("the page is told why nothing is counted", "[site]") {

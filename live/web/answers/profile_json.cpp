@@ -1,12 +1,13 @@
 #include "live/web/answers/profile_json.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
 
 #include "base/error.hpp"
 #include "base/printable.hpp"
+#include "base/quoting.hpp"
 #include "base/units.hpp"
 #include "live/model/table.hpp"
 #include "live/web/answers/call_links.hpp"
@@ -35,11 +36,18 @@ std::string row_json(const std::string& name, const std::string& binary, const s
 std::string table_json(const std::string& total, std::size_t functions, std::span<const TableColumn> columns,
                        const JsonList& rows, const std::string& unsure) {
   const auto column_json = [](const TableColumn& column) {
-    return fmt::format(R"({{"title":{},"help":{}}})", json_string(column.title), json_string(column.help));
+    return JsonList::object()
+        .add("title", json_string(column.title))
+        .add("help", json_string(column.help))
+        .text();
   };
-  return fmt::format(R"({{"total":{},"functions":{},"columns":{},"unsure":{},"rows":{}}})",
-                     json_string(total), functions, json_array(columns, column_json), json_string(unsure),
-                     rows.text());
+  return JsonList::object()
+      .add("total", json_string(total))
+      .add("functions", fmt::to_string(functions))
+      .add("columns", json_array(columns, column_json))
+      .add("unsure", json_string(unsure))
+      .add("rows", rows.text())
+      .text();
 }
 
 std::string table_json(const Table& table, std::size_t most_rows) {
@@ -62,11 +70,14 @@ std::string table_json(const Table& table, std::size_t most_rows) {
 // `weights` spells what follows a node's names.
 std::string flame_json(const Flame& flame, const std::string& units,
                        const std::function<std::string(const FlameNode&)>& weights) {
-  return fmt::format(R"({{"units":{},"nodes":{}}})", units,
-                     json_array(flame.nodes, [&](const FlameNode& node) {
-                       return fmt::format("[{},{},{},{}]", node.depth, json_string(node.name),
-                                          json_string(node.binary), weights(node));
-                     }));
+  return JsonList::object()
+      .add("units", units)
+      .add("nodes", json_array(flame.nodes,
+                               [&](const FlameNode& node) {
+                                 return fmt::format("[{},{},{},{}]", node.depth, json_string(node.name),
+                                                    json_string(node.binary), weights(node));
+                               }))
+      .text();
 }
 
 std::string flame_json(const Flame& flame) {
@@ -79,8 +90,13 @@ std::string flame_json(const Flame& flame) {
 
 std::string event_json(const Event& event, const std::string& table, const std::string& flame,
                        const std::string& links) {
-  return fmt::format(R"({{"name":{},"kind":"{}","table":{},"flame":{},"links":{}}})",
-                     json_string(printable(event.name)), kEventKinds[raw(event.kind)], table, flame, links);
+  return JsonList::object()
+      .add("name", json_string(printable(event.name)))
+      .add("kind", json_string(kEventKinds[raw(event.kind)]))
+      .add("table", table)
+      .add("flame", flame)
+      .add("links", links)
+      .text();
 }
 
 std::string rate_text(double rate) {
@@ -165,9 +181,10 @@ std::string events_json(const Profile& functions, const Profile& stacks, const P
 }
 
 std::string profile_json(const DiffSide& side) {
-  return fmt::format(
-      R"({{"header":{},"events":{}}})", side.header.json().text(),
-      events_json(regrouped(side.profile, grouping_for(TableOf::functions)), side.profile, {}));
+  return JsonList::object()
+      .add("header", side.header.json().text())
+      .add("events", events_json(regrouped(side.profile, grouping_for(TableOf::functions)), side.profile, {}))
+      .text();
 }
 
 std::string change_json(const DiffSide& before, const DiffSide& after) {
@@ -182,8 +199,11 @@ std::string change_json(const DiffSide& before, const DiffSide& after) {
         functions[event], change_table_json(by_function, functions, event),
         change_flame_json(by_stack, stacks, event_named(stacks, printable(functions[event].name))), "null");
   };
-  return fmt::format(R"({{"header":{},"baseline":{},"events":{}}})", after.header.json().text(),
-                     before.header.json().text(), json_array(events, one_json));
+  return JsonList::object()
+      .add("header", after.header.json().text())
+      .add("baseline", before.header.json().text())
+      .add("events", json_array(events, one_json))
+      .text();
 }
 
 EventId event_named(const Profile& profile, std::string_view name) {

@@ -102,7 +102,7 @@ TEST_CASE("a capture answers from what it stores, and tells the page why it fail
 
   support::Child page(
       support::shell_command("until curl -s --noproxy '*' " + capture.url("/internal/page-state") +
-                             " | tee /dev/stderr | grep '\"ended\":true'; do sleep 0.05; done"));
+                             " | tee /dev/stderr | grep '\"ended\": true'; do sleep 0.05; done"));
   REQUIRE(eventually([&] { return contains(page.err(), "sequence"); }));
   capture.child.feed(synth::Buffer(5, 0xff));
   CHECK(capture.child.finish().status == 3);
