@@ -63,6 +63,7 @@ cd $(printf %q "$PWD")
 tracepipe c2c spe.tpz                                                   # Is there false sharing?
 tracepipe script etm.tpz --tid 4100 --call-trace --last 12              # What ran before the crash?
 tracepipe diff night --time 2026-03-02T03:12+5m --sort container,symbol # What changed last night?
+tracepipe view night                                                    # The same night, in a browser
 tracepipe doctor                                                        # What can this machine trace?
 
 docs/README.md leads to a guide for each question.
