@@ -102,7 +102,7 @@ void FleetInput::find_steps() {
         const Time second = std::chrono::seconds(row.u32());
         itrace_ = row.text();
         if (busy) {
-          counted.include(second);
+          counted.include({second, end - Time{1}});
           widened = widened || start < range_.from || end - Time{1} > range_.to;
         } else {
           start = std::max(start, range_.from);
