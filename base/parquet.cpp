@@ -3,8 +3,8 @@
 #include <zstd.h>
 
 #include <deque>
+#include <utility>
 
-#include "base/byte_cursor.hpp"
 #include "base/error.hpp"
 #include "base/hash.hpp"
 #include "base/parquet_coding.hpp"
@@ -122,9 +122,9 @@ class ParquetEncoder::Texts {
 class ParquetEncoder::Chunk {
  public:
   Chunk(Column& column, std::size_t rows, ZSTD_CCtx* zstd) : column_(column), rows_(rows), zstd_(zstd) {
-    statistics_.i64(3, rows - column.values.size());
+    statistics_.i64(3, rows - column.values().size());
     std::string data = definition_levels();
-    if (!column.values.empty()) encoding_ = column.texts ? add_texts(data) : add_numbers(data);
+    if (!column.values().empty()) encoding_ = column.texts ? add_texts(data) : add_numbers(data);
     data_offset_ = bytes.size();
     add_page(0, 5, Thrift().i32(1, rows).i32(2, encoding_).i32(3, kRunLength).i32(4, kRunLength), data);
   }
@@ -153,12 +153,12 @@ class ParquetEncoder::Chunk {
  private:
   [[nodiscard]] std::string definition_levels() const {
     std::string levels;
-    if (const std::size_t count = column_.values.size(); count == 0 || count == rows_) {
+    if (const std::size_t count = column_.values().size(); count == 0 || count == rows_) {
       put_varint(levels, rows_ << 1U);
       levels += count == 0 ? '\0' : '\1';
     } else {
       put_varint(levels, ((rows_ + 7) / 8 << 1U) | 1U);
-      levels += as_text(std::span(column_.present).first((rows_ + 7) / 8));
+      levels.append(column_.present, 0, (rows_ + 7) / 8);
     }
     std::string sized;
     put_plain(sized, static_cast<std::uint32_t>(levels.size()));
@@ -180,7 +180,7 @@ class ParquetEncoder::Chunk {
 
   Encoding add_numbers(std::string& data) {
     const ParquetType type = column_.field.type;
-    const std::span<std::uint64_t> values = column_.values;
+    const std::span<std::uint64_t> values = column_.values();
     const bool plain = type == ParquetType::boolean || type == ParquetType::real;
     const std::vector<std::uint64_t> entries = plain ? std::vector<std::uint64_t>() : make_dictionary(values);
     const auto bounds_of = type == ParquetType::real               ? bounds_as<double>
@@ -206,7 +206,7 @@ class ParquetEncoder::Chunk {
 
   Encoding add_by_dictionary(std::string_view dictionary, std::size_t entries, std::string& data) {
     add_page(2, 7, Thrift().i32(1, entries).i32(2, kPlain), dictionary);
-    put_positions(data, column_.values, entries);
+    put_positions(data, column_.values(), entries);
     return kDictionary;
   }
 
@@ -234,7 +234,11 @@ ParquetEncoder::ParquetEncoder(std::vector<ParquetField> fields, Write write)
     : write_(std::move(write)), offset_(kMagic.size()) {
   for (ParquetField& field : fields) {
     auto texts = field.type == ParquetType::text ? std::make_unique<Texts>() : nullptr;
-    columns_.push_back({std::move(field), std::vector<std::uint8_t>(kGroupRows / 8), {}, std::move(texts)});
+    // Columns fill in step. If all began at the same place in a page, they would share one set of the cache.
+    const std::size_t skipped = columns_.size() % 64 * 8;
+    auto room = std::make_unique_for_overwrite<std::uint64_t[]>(skipped + kGroupRows);
+    std::uint64_t* begin = &room[skipped];
+    columns_.push_back({.end = begin, .begin = begin, .texts = std::move(texts), .field = std::move(field), .room = std::move(room)});
   }
   write_(kMagic);
 }
@@ -249,8 +253,13 @@ void ParquetEncoder::set_text(std::size_t column, std::string_view utf8) {
   set(column, position);
 }
 
+void ParquetEncoder::end_word() {
+  for (Column& column : columns_) put_plain(column.present, std::exchange(column.newest_present, 0));
+}
+
 void ParquetEncoder::end_group() {
   if (rows_ == 0) return;
+  if (rows_ % kWordRows != 0) end_word();
   const std::unique_ptr<ZSTD_CCtx, std::size_t (*)(ZSTD_CCtx*)> zstd(ZSTD_createCCtx(), ZSTD_freeCCtx);
   if (!zstd) throw std::bad_alloc();
   std::string chunks;
@@ -261,8 +270,8 @@ void ParquetEncoder::end_group() {
     chunks += chunk.description(offset_);
     offset_ += chunk.bytes.size();
     plain_size += chunk.plain_size;
-    std::ranges::fill(column.present, std::uint8_t{0});
-    column.values.clear();
+    column.present.clear();
+    column.end = column.begin;
     if (column.texts) column.texts = std::make_unique<Texts>();
   }
   group_descriptions_ += Thrift()

@@ -31,31 +31,40 @@ class ParquetEncoder {
   // and a wall time as nanoseconds since 1970.
   void set(std::size_t column, std::uint64_t value) {
     Column& cells = columns_[column];
-    cells.present[rows_ / 8] |= static_cast<std::uint8_t>(1U << (rows_ % 8));
-    cells.values.push_back(value);
+    cells.newest_present |= std::uint64_t{1} << (rows_ % kWordRows);
+    *cells.end++ = value;
   }
   void set_text(std::size_t column, std::string_view utf8);
 
   void end_row() {
-    if (++rows_ == kGroupRows || text_bytes_ > kGroupTextBytes) end_group();
+    if (++rows_ % kWordRows == 0) end_word();
+    if (rows_ == kGroupRows || text_bytes_ > kGroupTextBytes) end_group();
   }
 
   // Writes the footer, without which nothing can be read.
   void finish();
 
  private:
+  static constexpr std::size_t kWordRows = 64;
   static constexpr std::size_t kGroupRows = std::size_t{1} << 16U;
   static constexpr std::size_t kGroupTextBytes = std::size_t{8} << 20U;
 
   class Texts;
   struct Column {
-    ParquetField field;
-    std::vector<std::uint8_t> present;  // A bit for each row.
-    std::vector<std::uint64_t> values;  // For text, positions in `texts`.
+    std::uint64_t newest_present = 0;  // The next word of `present`.
+    std::uint64_t* end = nullptr;
+    std::uint64_t* begin = nullptr;
     std::unique_ptr<Texts> texts;
+    ParquetField field;
+    std::string present;  // A bit for each row.
+    std::unique_ptr<std::uint64_t[]> room;
+
+    // For text, positions in `texts`.
+    [[nodiscard]] std::span<std::uint64_t> values() const { return {begin, end}; }
   };
   class Chunk;
 
+  void end_word();
   void end_group();
 
   Write write_;

@@ -146,6 +146,9 @@ compare() {
     ratio "$name coverage, over writing" cpu "$input" "${tracepipe[@]}" -o lcov:- over "${writing[@]}"
   elif [[ $name == spe ]]; then
     ratio "$name Parquet, over CSV" cpu "$input" "${tracepipe[@]}" -o parquet:- over cpu "$input" "${tracepipe[@]}" -o csv:-
+    ratio "$name Parquet, over CSV, into files" \
+      cpu "$input" "${tracepipe[@]}" -o "$scratch/rows.parquet" over cpu "$input" "${tracepipe[@]}" -o "$scratch/rows.csv"
+    rm "$scratch"/rows.*
     figure "$name Parquet's size over CSV's" \
       "$("${tracepipe[@]}" -o parquet:- <"$input" | wc -c) / $("${tracepipe[@]}" -o csv:- <"$input" | wc -c)"
   fi
