@@ -51,7 +51,8 @@ tracepipe diff old.tpz new.tpz -o change.svg)",
       throw Error(ExitStatus::bad_usage, "diff cannot sort by time; `tracepipe report --sort time` can");
     report.format = options.format;
     report.limit = options.limit;
-    const std::vector<OutputSpec> graphs = std::exchange(options.outputs, {});
+    std::vector<OutputSpec> graphs = std::exchange(options.outputs, {});
+    std::erase_if(graphs, [](const OutputSpec& output) { return output.format != "svg"; });
     const Grouping flame = flame_grouping(options.itrace ? options.itrace->profile_stack : 0);
     grouping_ = report.grouping(graphs.empty() ? 0 : flame.stack_depth);
     grouping_.edges = false;
@@ -74,8 +75,8 @@ tracepipe diff old.tpz new.tpz -o change.svg)",
         throw Error(ExitStatus::damaged_input, "there are no samples to draw in " + graph.path);
       write_whole(graph.path, change_svg(comparison, comparison.events().front(), after->header));
     }
-    if (std::ranges::count(graphs, "-", &OutputSpec::path) == 0)
-      write_whole("-", diff_text(*before, *after, report));
+    if (std::ranges::count(graphs, options.table_path, &OutputSpec::path) == 0)
+      write_whole(options.table_path, diff_text(*before, *after, report));
     return status_;
   }
 
@@ -97,8 +98,8 @@ tracepipe diff old.tpz new.tpz -o change.svg)",
     std::ignore = tpz::TimeSelection(baseline_);
     refuse_shared_paths(options.outputs, false);
     for (const OutputSpec& output : options.outputs) {
-      if (output.format != "svg")
-        refuse("the only output of diff is a flame graph, -o svg:FILE; its table has --format");
+      if (output.format != "svg" && (output.format != "parquet" || output.path != options.table_path))
+        refuse("diff writes a flame graph, -o svg:FILE, and its table, by --format or -o parquet:FILE");
       refuse_unsafe_output(output, options);
     }
   }
@@ -117,8 +118,7 @@ tracepipe diff old.tpz new.tpz -o change.svg)",
     if (side.captured == Time{} && side.header.samples == 0) {
       throw Error(status_ == ExitStatus::ok ? ExitStatus::bad_usage : status_,
                   path + " holds no samples" + (time.empty() ? "" : " in the range of " + what) +
-                      (is_fleet(path) ? "; `tracepipe report`" : "; `tracepipe info`") +
-                      " shows what it covers");
+                      "; `tracepipe info` shows what it covers");
     }
     return side;
   }

@@ -138,6 +138,10 @@ TEST_CASE("a command's table goes to Parquet in place of the samples", "[parquet
   const Thrift footer = footer_of(dir.read("table.parquet"));
   CHECK(footer[3].number == 1);
   CHECK(footer[2][1][4].bytes == "comm");
+
+  const std::string before = dir.write("before", recording(20));
+  output_of(tracepipe({"diff", before, "-", "--sort", "comm", "-o", dir / "change.parquet"}), recording(30));
+  CHECK(footer_of(dir.read("change.parquet"))[3].number == 1);
 }
 
 TEST_CASE("the rows of calls go to Parquet as they come", "[parquet]") {
