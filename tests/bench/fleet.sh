@@ -54,15 +54,15 @@ figure "fleet of 200, rows unlike the hosts' (0)" "$wrong"
 send busy 19 1 1
 rm "$scratch/busy.stats"
 before=$(server_seconds)
-send busy 19 2 10
-figure "fleet at 19 Hz, server's CPU s/host/day" "($(server_seconds) - $before) * 24 / 9"
+send busy 19 2 5
+figure "fleet at 19 Hz, server's CPU s/host/day" "($(server_seconds) - $before) * 24 / 4"
 sent=$(awk -F: '/clickhouse_sent_bytes/ { sum += $2 } END { print sum }' "$scratch/busy.stats")
-figure "fleet at 19 Hz, MB/host/day on the wire" "$sent * 24 / 9 / 1e6"
+figure "fleet at 19 Hz, MB/host/day on the wire" "$sent * 24 / 4 / 1e6"
 sql "OPTIMIZE TABLE busy.counts_v1 FINAL"
 stored() { sql "SELECT sum($1) FROM system.parts WHERE active AND database = 'busy' AND table $2 IN ('counts_v1', 'steps_v1')"; }
 rows=$(stored rows "")
-figure "fleet at 19 Hz, million rows/host/day" "$rows * 24 / 10 / 1e6"
-figure "fleet at 19 Hz, MB/host/day in the server" "$(stored bytes_on_disk "") * 24 / 10 / 1e6"
+figure "fleet at 19 Hz, million rows/host/day" "$rows * 24 / 5 / 1e6"
+figure "fleet at 19 Hz, MB/host/day in the server" "$(stored bytes_on_disk "") * 24 / 5 / 1e6"
 figure "fleet at 19 Hz, MB of stacks and names" "$(stored bytes_on_disk NOT) / 1e6"
 before=$(server_seconds)
 "${tracepipe[@]}" report "clickhouse:$address/busy" >/dev/null
