@@ -238,7 +238,11 @@ ParquetEncoder::ParquetEncoder(std::vector<ParquetField> fields, Write write)
     const std::size_t skipped = columns_.size() % 64 * 8;
     auto room = std::make_unique_for_overwrite<std::uint64_t[]>(skipped + kGroupRows);
     std::uint64_t* begin = &room[skipped];
-    columns_.push_back({.end = begin, .begin = begin, .texts = std::move(texts), .field = std::move(field), .room = std::move(room)});
+    columns_.push_back({.end = begin,
+                        .begin = begin,
+                        .texts = std::move(texts),
+                        .field = std::move(field),
+                        .room = std::move(room)});
   }
   write_(kMagic);
 }

@@ -3,6 +3,7 @@
 
 #include "tests/e2e/fleet/servers.hpp"
 #include "tests/e2e/history/modelled_host.hpp"
+#include "tests/e2e/live/captures.hpp"
 #include "tests/support/checked_run.hpp"
 
 // Runs `check`, which takes the server, on both engines.
@@ -41,6 +42,14 @@ inline synth::Buffer minutes(ModelledHost& host, std::uint64_t first, std::uint6
                              std::uint64_t each = 60) {
   for (std::uint64_t minute = first; minute < end; ++minute) host.run(minute, each);
   return host.take();
+}
+
+// That of --listen, once it has been announced.
+inline std::string port_of(const Child& child) {
+  std::string port;
+  REQUIRE(eventually(
+      [&] { return !(port = live_test::digits_after(child.err(), "on http://127.0.0.1:")).empty(); }));
+  return port;
 }
 
 inline Command sending(const TempDir& dir, const std::string& url, const Command& more = {}) {

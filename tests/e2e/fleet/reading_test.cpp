@@ -70,6 +70,23 @@ void check_hosts_add_up(const Port& server) {
 }
 TEST_ON_BOTH_ENGINES("a fleet's tables are the sums of its hosts'", check_hosts_add_up)
 
+TEST_CASE("the page answers for a fleet", "[fleet]") {
+  SKIP_WITHOUT_CLICKHOUSE();
+  const TempDir dir;
+  const std::string url = debian_server().url("page");
+  for (const std::string name : {"a", "b"}) {
+    ModelledHost host(dir, 3, 0, "caller_" + name);
+    output_of(sending(dir, url, {"--label", "host=" + name}), minutes(host, 0, 2));
+  }
+  Child view(support::tracepipe(
+      {"view", url, "--label", "host=b", "--credentials", dir.write("login", "reader:open sesame")}));
+  const std::string query = "http://127.0.0.1:" + port_of(view) + "/internal/query?what=";
+  CHECK(contains(live_test::curl({query + "survey"}), R"(["app",120])"));
+  const std::string profile = live_test::curl({query + "profile"});
+  CHECK(contains(profile, "caller_b"));
+  CHECK(!contains(profile, "caller_a"));
+}
+
 void check_measures(const Port& server) {
   for (const std::string kind : {"spe", "etm", "brbe"}) {
     CAPTURE(kind);

@@ -3,7 +3,6 @@
 
 #include "sinks/export/clickhouse/sender.hpp"
 #include "tests/e2e/fleet/fleet.hpp"
-#include "tests/e2e/live/captures.hpp"
 
 namespace fleet_test {
 namespace {
@@ -21,10 +20,7 @@ Strings sql_in_manual(const std::string& heading) {
 
 class Metrics {
  public:
-  explicit Metrics(const Child& child) {
-    REQUIRE(eventually(
-        [&] { return !(port_ = live_test::digits_after(child.err(), "on http://127.0.0.1:")).empty(); }));
-  }
+  explicit Metrics(const Child& child) : port_(port_of(child)) {}
 
   [[nodiscard]] bool reaches(const std::string& line) const {
     return eventually([&] {
