@@ -45,7 +45,7 @@ struct TriggerCounts {
   void add(const Trigger& trigger) {
     ++fired[raw(trigger.cause)];
     latest[raw(trigger.cause)] = {trigger.start, trigger.duration};
-    cut_short += trigger.missing != Time{} ? 1 : 0;
+    cut_short += trigger.missing != Time{} ? 1U : 0U;
   }
   [[nodiscard]] std::uint64_t total() const {
     return std::accumulate(fired.begin(), fired.end(), std::uint64_t{0});
