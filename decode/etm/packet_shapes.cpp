@@ -53,8 +53,8 @@ void PacketShapes::work_out(Bytes bytes, bool timed) {
       store16(numbers + parts, parts_at(packets + parts));
     for (; at < until; at += sizeof(Vector16)) {
       const auto from = [&](std::size_t next, Vector16 rest) {
-        const Vector16 parts = load16(numbers + at + next);
-        return parts + (where(parts == kAtomPart) & rest);
+        const Vector16 part = load16(numbers + at + next);
+        return part + (where(part == kAtomPart) & rest);
       };
       const Vector16 fifth = load16(numbers + at + 4);
       store16(numbers + at, from(1, from(2, from(3, fifth & ~where(fifth == kAtomPart)))) + 1);

@@ -25,7 +25,7 @@ endfunction()
 
 fuzzed_library(fuzzed_ingest base/*.cpp ingest/*.cpp)
 fuzzed_library(fuzzed_decode decode/model/*.cpp decode/process/*.cpp decode/etm/*.cpp decode/pmu/*.cpp
-  decode/spe/*.cpp decode/binaries/jit/*.cpp pipeline/missed_programs.cpp pipeline/side_band.cpp tests/fuzz/no_files.cpp)
+  decode/spe/*.cpp decode/binaries/jit/*.cpp pipeline/missed_programs.cpp pipeline/side_band*.cpp tests/fuzz/no_files.cpp)
 # The plain library supplies the few parts of decode/binaries that these call.
 target_link_libraries(fuzzed_decode PUBLIC fuzzed_ingest test_synth tracepipe_decode)
 fuzzed_library(fuzzed_tpz store/*.cpp store/tpz/*.cpp store/ring/*.cpp store/history/*.cpp)
