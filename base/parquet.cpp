@@ -86,33 +86,50 @@ class ParquetEncoder::Texts {
  public:
   std::deque<std::string> entries;
 
-  std::uint32_t position_of(std::string_view text) {
-    // Most texts come again and again, and their ends tell them apart more quickly than a whole hash.
-    std::uint64_t ends = text.empty() ? 0 : static_cast<std::uint8_t>(text.back());
-    if (std::array<std::uint64_t, 2> words{}; text.size() >= sizeof ends) {
-      std::memcpy(words.data(), text.data(), sizeof ends);
-      std::memcpy(&words[1], text.end() - sizeof ends, sizeof ends);
-      ends = words[0] + std::rotl(words[1], 29);
-    } else if (!text.empty()) {
-      ends = (ends << 16U) | (std::uint64_t{static_cast<std::uint8_t>(text.front())} << 8U) |
-             (std::uint64_t{static_cast<std::uint8_t>(text[text.size() / 2])} << 24U);
-    }
-    Recent& recent = recent_[mix(ends + text.size()) % recent_.size()];
-    if (recent.text.data() == nullptr || recent.text != text) {
-      auto known = positions_.find(text);
-      if (known == positions_.end())
-        known = positions_.emplace(entries.emplace_back(text), static_cast<std::uint32_t>(positions_.size()))
-                    .first;
-      recent = {known->first, known->second};
+  // Adds what a new text takes to `bytes`.
+  [[gnu::always_inline]] std::uint32_t position_of(std::string_view text, std::size_t& bytes) {
+    // Most texts come again and again, and a short one is known by its two ends.
+    const Ends ends = ends_of(text);
+    Recent& recent = recent_[mix(ends[0] + std::rotl(ends[1], 29) + text.size()) % recent_.size()];
+    if (!SameWords()(recent.ends, ends) || recent.text.size() != text.size() || text.empty() ||
+        (text.size() > sizeof ends && recent.text != text)) {
+      recent = find(text, ends, bytes);
     }
     return recent.position;
   }
 
  private:
+  using Ends = std::array<std::uint64_t, 2>;
+
+  template <class Word>
+  static Ends ends_as(std::string_view text) {
+    std::array<Word, 2> words{};
+    std::memcpy(words.data(), text.data(), sizeof(Word));
+    std::memcpy(&words[1], &text[text.size() - sizeof(Word)], sizeof(Word));
+    return {words[0], words[1]};
+  }
+  [[gnu::always_inline]] static Ends ends_of(std::string_view text) {
+    if (text.size() >= sizeof(std::uint64_t)) return ends_as<std::uint64_t>(text);
+    if (text.size() >= sizeof(std::uint32_t)) return ends_as<std::uint32_t>(text);
+    if (text.size() >= sizeof(std::uint16_t)) return ends_as<std::uint16_t>(text);
+    return text.empty() ? Ends{} : ends_as<std::uint8_t>(text);
+  }
+
   struct Recent {
+    Ends ends{};
     std::string_view text;
     std::uint32_t position = 0;
   };
+
+  [[gnu::noinline]] Recent find(std::string_view text, const Ends& ends, std::size_t& bytes) {
+    auto known = positions_.find(text);
+    if (known == positions_.end()) {
+      known =
+          positions_.emplace(entries.emplace_back(text), static_cast<std::uint32_t>(positions_.size())).first;
+      bytes += text.size() + sizeof(std::string);
+    }
+    return {ends, known->first, known->second};
+  }
 
   tsl::robin_map<std::string_view, std::uint32_t> positions_;
   std::array<Recent, 2048> recent_{};
@@ -250,11 +267,7 @@ ParquetEncoder::ParquetEncoder(std::vector<ParquetField> fields, Write write)
 ParquetEncoder::~ParquetEncoder() = default;
 
 void ParquetEncoder::set_text(std::size_t column, std::string_view utf8) {
-  Texts& texts = *columns_[column].texts;
-  const std::size_t known = texts.entries.size();
-  const std::uint32_t position = texts.position_of(utf8);
-  if (position == known) text_bytes_ += utf8.size() + sizeof(std::string);
-  set(column, position);
+  set(column, columns_[column].texts->position_of(utf8, text_bytes_));
 }
 
 void ParquetEncoder::end_word() {
@@ -286,6 +299,7 @@ void ParquetEncoder::end_group() {
   ++groups_;
   rows_before_ += rows_;
   rows_ = text_bytes_ = 0;
+  row_bit_ = 1;
 }
 
 void ParquetEncoder::finish() {

@@ -1,6 +1,7 @@
 // Writes Parquet files of flat columns that may hold nulls.
 #pragma once
 
+#include <bit>
 #include <functional>
 #include <memory>
 #include <span>
@@ -31,12 +32,13 @@ class ParquetEncoder {
   // and a wall time as nanoseconds since 1970.
   void set(std::size_t column, std::uint64_t value) {
     Column& cells = columns_[column];
-    cells.newest_present |= std::uint64_t{1} << (rows_ % kWordRows);
+    cells.newest_present |= row_bit_;
     *cells.end++ = value;
   }
   void set_text(std::size_t column, std::string_view utf8);
 
   void end_row() {
+    row_bit_ = std::rotl(row_bit_, 1);
     if (++rows_ % kWordRows == 0) end_word();
     if (rows_ == kGroupRows || text_bytes_ > kGroupTextBytes) end_group();
   }
@@ -70,6 +72,7 @@ class ParquetEncoder {
   Write write_;
   std::vector<Column> columns_;
   std::size_t rows_ = 0;
+  std::uint64_t row_bit_ = 1;  // The current row's, in its word.
   std::size_t text_bytes_ = 0;
   std::uint64_t rows_before_ = 0;
   std::uint64_t offset_ = 0;

@@ -20,23 +20,11 @@ namespace fs = std::filesystem;
 using Clock = std::chrono::steady_clock;
 
 ParquetType type_of(Field field) {
-  using enum Field;
-  switch (field) {
-      // clang-format off
-    case pid: case tid: case cpu: case time: case ns: case period: case el: case cycles: case weight:
-    case total_lat: case issue_lat: case xlat_lat: case spe_source: case spe_context: case gap_amount:
-      return ParquetType::integer;
-    case ip: case symoff: case dsoff: case addr: case flags: case phys_addr: case data_src: case spe_events:
-    case prev_target:
-      return ParquetType::unsigned_integer;
-    // clang-format on
-    case tod:
-      return ParquetType::wall_time;
-    case late:
-      return ParquetType::boolean;
-    default:
-      return ParquetType::text;
-  }
+  if (field == Field::tod) return ParquetType::wall_time;
+  if (field == Field::late) return ParquetType::boolean;
+  const NumberKind kind = number_kind_of(field);
+  if (kind == NumberKind::none) return ParquetType::text;
+  return kind == NumberKind::bits ? ParquetType::unsigned_integer : ParquetType::integer;
 }
 
 // Readers may list the folder at any moment, so a file gets its name only once it is whole.
@@ -73,8 +61,11 @@ class ParquetWriter final : public RowWriter {
     cells_.names().set_architecture(recording.architecture);
     anchor_.reset();
     if (std::exchange(begun_, true)) return end_period();
-    for (const Field field : choice_.apply(default_columns(view)))
-      columns_.push_back({field, type_of(field)});
+    for (const Field field : choice_.apply(default_columns(view))) {
+      (type_of(field) == ParquetType::text ? texts_ : numbers_) |= bit_of(field);
+      column_of_[raw(field)] = fields_.size();
+      fields_.push_back({std::string(name_of(field)), type_of(field)});
+    }
     if (in_folder_) {
       std::error_code error;
       if (fs::create_directories(path_, error)) fs::permissions(path_, fs::perms::owner_all, error);
@@ -88,21 +79,24 @@ class ParquetWriter final : public RowWriter {
 
   void put(const SampleRow& row) override {
     if (in_folder_) turn_file_for(row.time);
-    for (std::size_t index = 0; index < columns_.size(); ++index) {
-      const auto [field, type] = columns_[index];
-      std::uint64_t number = 0;
-      if (type == ParquetType::text) {
-        if (!cells_.put(field, row)) continue;
-        encoder_->set_text(index, text_.from(0));
-        text_.cut_to(0);
-      } else if (type == ParquetType::boolean) {
-        encoder_->set(index, row.late ? 1 : 0);
-      } else if (type == ParquetType::wall_time) {
-        if (anchor_ && row.time != kNoTime) encoder_->set(index, wall_time_of(row.time).count());
-      } else if (cells_.get_number(field, row, number)) {
-        encoder_->set(index, number);
-      }
+    cells_.get_all((numbers_ | texts_) & ~(bit_of(Field::tod) | bit_of(Field::late)), row, values_);
+    values_.numbers[raw(Field::late)] = row.late ? 1 : 0;
+    FieldBits present = values_.present | bit_of(Field::late);
+    if (anchor_ && row.time != kNoTime) {
+      values_.numbers[raw(Field::tod)] = wall_time_of(row.time).count();
+      present |= bit_of(Field::tod);
     }
+    ParquetEncoder& encoder = *encoder_;
+    for (FieldBits left = present & numbers_; left != 0; left &= left - 1) {
+      const auto field = static_cast<std::size_t>(std::countr_zero(left));
+      encoder.set(column_of_[field], values_.numbers[field]);
+    }
+    for (FieldBits left = present & texts_; left != 0; left &= left - 1) {
+      const auto field = static_cast<std::size_t>(std::countr_zero(left));
+      encoder.set_text(column_of_[field],
+                       {text_.from(values_.numbers[field]).data(), values_.text_sizes[field]});
+    }
+    text_.cut_to(0);
     encoder_->end_row();
   }
 
@@ -122,20 +116,12 @@ class ParquetWriter final : public RowWriter {
  private:
   static constexpr std::size_t kMostHeldBytes = std::size_t{16} << 20U;
 
-  struct Column {
-    Field field;
-    ParquetType type;
-  };
-
   [[nodiscard]] Time wall_time_of(Time time) const {
     return anchor_ ? Time(anchor_->wall.time_since_epoch()) + (time - anchor_->time) : time;
   }
 
   void start_file() {
-    std::vector<ParquetField> fields;
-    fields.reserve(columns_.size());
-    for (const auto& [field, type] : columns_) fields.push_back({std::string(name_of(field)), type});
-    encoder_.emplace(std::move(fields), [this](std::string_view bytes) {
+    encoder_.emplace(fields_, [this](std::string_view bytes) {
       if (file_) return file_->write(bytes);
       held_ += bytes;
     });
@@ -161,7 +147,11 @@ class ParquetWriter final : public RowWriter {
   Time period_;
   bool in_folder_;
   bool begun_ = false;
-  std::vector<Column> columns_;
+  std::vector<ParquetField> fields_;
+  std::array<std::size_t, kFieldCount> column_of_{};
+  FieldBits numbers_ = 0;
+  FieldBits texts_ = 0;
+  FieldValues values_;
   TextBuffer text_;
   Cells cells_{Syntax::text, text_};
   std::optional<ClockAnchor> anchor_;

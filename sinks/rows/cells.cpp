@@ -61,19 +61,19 @@ bool Cells::give(std::uint64_t value) {
   return true;
 }
 
-bool Cells::decimal(std::uint64_t value) {
+[[gnu::always_inline]] inline bool Cells::decimal(std::uint64_t value) {
   if (number_ != nullptr) return give(value);
   out_.decimal(value);
   return true;
 }
 
-bool Cells::id(std::int32_t value) {
+[[gnu::always_inline]] inline bool Cells::id(std::int32_t value) {
   if (number_ != nullptr) return value != -1 && give(static_cast<std::uint64_t>(std::int64_t{value}));
   if (value != -1) out_.decimal(value);
   return value != -1;
 }
 
-bool Cells::hex(std::uint64_t value) {
+[[gnu::always_inline]] inline bool Cells::hex(std::uint64_t value) {
   if (number_ != nullptr) return give(value);
   if (json_) out_.put('"');
   out_.hex0x(value);
@@ -149,7 +149,7 @@ const PaddedText& Cells::flag_names_of(const SampleRow& row) {
   return remembered(flag_names_, row.flags, [&] { return flag_names(row.flags); });
 }
 
-bool Cells::put_spe(Field field, const SpeSample& record, std::uint32_t midr) {
+[[gnu::always_inline]] inline bool Cells::put_spe(Field field, const SpeSample& record, std::uint32_t midr) {
   switch (field) {
     case Field::total_lat:
       return record.has(SpeField::total_latency) && decimal(record.total_latency);
@@ -180,8 +180,9 @@ bool Cells::put_spe(Field field, const SpeSample& record, std::uint32_t midr) {
   }
 }
 
-bool Cells::put(Field field, const SampleRow& row) {
-  const auto maybe_hex = [this](std::optional<std::uint64_t> value) { return value && hex(*value); };
+[[gnu::always_inline]] inline bool Cells::put_any(Field field, const SampleRow& row) {
+  const auto maybe_hex = [this](std::optional<std::uint64_t> value)
+                             __attribute__((always_inline)) { return value && hex(*value); };
   switch (field) {
     case Field::comm:
       return escaped(comm_of(row));
@@ -265,6 +266,31 @@ bool Cells::put(Field field, const SampleRow& row) {
     default:
       return row.spe != nullptr && put_spe(field, *row.spe, row.origin->midr);
   }
+}
+
+bool Cells::put(Field field, const SampleRow& row) { return put_any(field, row); }
+
+template <Field kField>
+[[gnu::always_inline]] inline void Cells::get(FieldBits wanted, const SampleRow& row, FieldValues& values) {
+  if ((wanted & bit_of(kField)) == 0) return;
+  std::uint64_t& number = values.numbers[raw(kField)];
+  if constexpr (number_kind_of(kField) == NumberKind::none) {
+    number_ = nullptr;
+    number = out_.size();
+    if (put_any(kField, row)) values.present |= bit_of(kField);
+    values.text_sizes[raw(kField)] = out_.size() - number;
+  } else {
+    number_ = &number;
+    if (put_any(kField, row)) values.present |= bit_of(kField);
+  }
+}
+
+void Cells::get_all(FieldBits wanted, const SampleRow& row, FieldValues& values) {
+  values.present = 0;
+  [&]<std::size_t... kIndex>(std::index_sequence<kIndex...>) {
+    (get<static_cast<Field>(kIndex)>(wanted, row, values), ...);
+  }(std::make_index_sequence<kFieldCount>());
+  number_ = nullptr;
 }
 
 }  // namespace tracepipe

@@ -11,6 +11,36 @@ namespace tracepipe {
 
 enum class Syntax : std::uint8_t { text, csv, json };
 
+using FieldBits = std::uint64_t;
+static_assert(kFieldCount <= 64);
+
+[[nodiscard]] constexpr FieldBits bit_of(Field field) { return FieldBits{1} << raw(field); }
+
+enum class NumberKind : std::uint8_t { none, quantity, bits };
+
+[[nodiscard]] constexpr NumberKind number_kind_of(Field field) {
+  using enum Field;
+  switch (field) {
+      // clang-format off
+    case pid: case tid: case cpu: case time: case ns: case period: case el: case cycles: case weight:
+    case total_lat: case issue_lat: case xlat_lat: case spe_source: case spe_context: case gap_amount:
+      return NumberKind::quantity;
+    case ip: case symoff: case dsoff: case addr: case flags: case phys_addr: case data_src: case spe_events:
+    case prev_target:
+      return NumberKind::bits;
+    // clang-format on
+    default:
+      return NumberKind::none;
+  }
+}
+
+struct FieldValues {
+  FieldBits present = 0;
+  // By field: its number, or where its text starts in the buffer.
+  std::array<std::uint64_t, kFieldCount> numbers{};
+  std::array<std::size_t, kFieldCount> text_sizes{};
+};
+
 // Spells one field of a row.
 class Cells {
  public:
@@ -19,13 +49,8 @@ class Cells {
   // False, with nothing written, if the row lacks the field.
   bool put(Field field, const SampleRow& row);
 
-  // For a field that is one number: gives that, and writes nothing.
-  bool get_number(Field field, const SampleRow& row, std::uint64_t& number) {
-    number_ = &number;
-    const bool has = put(field, row);
-    number_ = nullptr;
-    return has;
-  }
+  // The wanted fields of a row, for a format that has types. It takes no branch on which field comes next.
+  void get_all(FieldBits wanted, const SampleRow& row, FieldValues& values);
 
   void set_anchor(std::optional<ClockAnchor> anchor) { anchor_ = anchor; }
   void set_host(std::string_view host) { host_ = escape_(host); }
@@ -37,6 +62,9 @@ class Cells {
   [[nodiscard]] const PaddedText& flag_names_of(const SampleRow& row);
 
  private:
+  bool put_any(Field field, const SampleRow& row);
+  template <Field kField>
+  void get(FieldBits wanted, const SampleRow& row, FieldValues& values);
   bool put_spe(Field field, const SpeSample& record, std::uint32_t midr);
   template <class Text>
   bool escaped(const Text& text);

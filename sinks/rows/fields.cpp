@@ -29,7 +29,7 @@ constexpr auto kNames = std::to_array<std::string_view>({"comm",         "pid", 
                                                          "spe_context",  "prev_target", "host",
                                                          "cgroup",       "container",   "insn",
                                                          "data_sym",     "gap",         "gap_amount"});
-static_assert(kNames.size() == raw(Field::gap_amount) + 1U);
+static_assert(kNames.size() == kFieldCount);
 
 Field field_named(std::string_view name) {
   const auto* const found = std::ranges::find(kNames, lower_case(name));

@@ -60,6 +60,7 @@ enum class Field : std::uint8_t {
   gap,
   gap_amount,
 };
+inline constexpr std::size_t kFieldCount = static_cast<std::size_t>(Field::gap_amount) + 1;
 
 [[nodiscard]] std::string_view name_of(Field field);
 
