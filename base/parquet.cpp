@@ -104,7 +104,7 @@ class ParquetEncoder::Texts {
   template <class Word>
   static Ends ends_as(std::string_view text) {
     std::array<Word, 2> words{};
-    std::memcpy(words.data(), text.data(), sizeof(Word));
+    std::memcpy(words.data(), &text.front(), sizeof(Word));
     std::memcpy(&words[1], &text[text.size() - sizeof(Word)], sizeof(Word));
     return {words[0], words[1]};
   }

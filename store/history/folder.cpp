@@ -5,6 +5,7 @@
 
 #include <cinttypes>
 #include <filesystem>
+#include <ranges>
 
 #include "base/error.hpp"
 
@@ -109,8 +110,8 @@ std::vector<SegmentFile> open_segments(const std::string& folder) {
 
 std::uint32_t last_stream(const std::string& folder) {
   const Listing listing = list_segments(folder);
-  for (auto name = listing.current.rbegin(); name != listing.current.rend(); ++name) {
-    const std::optional file = open_segment(folder, *name);
+  for (const SegmentName name : std::views::reverse(listing.current)) {
+    const std::optional file = open_segment(folder, name);
     if (const auto reader = file ? file->read() : nullptr; reader && !reader->steps().empty())
       return reader->steps().back().times.stream;
   }

@@ -167,6 +167,8 @@ Command emulator_command(const std::string& symfs, const Command& log_options) {
                   "qemu-aarch64",
                   "-L",
                   kSysroot,
+                  "-U",  // Or the program would run differently for each user.
+                  "PATH",
                   "-E",
                   "LD_LIBRARY_PATH=" + symfs + "/usr/lib:/lib",
                   renamed ? "-one-insn-per-tb" : "-singlestep"};
