@@ -103,12 +103,10 @@ class FeedSink final : public Sink, public SummarySink {
         plan_(plan),
         bytes_(bytes),
         counts_(plan.usual, bytes),
-        takes_marks_(counts_.takes_marks() &&
-                     (!plan.on_demand || Counts(*plan.on_demand, bytes).takes_marks())),
         details_(std::move(details)) {}
 
   [[nodiscard]] bool needs_time_order() const override { return false; }
-  [[nodiscard]] bool takes_marks() const override { return takes_marks_; }
+  [[nodiscard]] bool takes_marks() const override { return counts_.takes_marks(); }
   [[nodiscard]] bool is_live() const override { return true; }
   [[nodiscard]] bool closed() const override { return viewer_->closed(); }
 
@@ -146,6 +144,7 @@ class FeedSink final : public Sink, public SummarySink {
     for (const Summary& summary : std::exchange(summaries_, {})) {
       Profile sum = *counted;
       summary.add_to(sum);
+      summarised_ += summary.samples;
       counted = std::make_shared<const Profile>(fitted(std::move(sum), bytes_));
     }
     Update update{.at = std::chrono::steady_clock::now(),
@@ -156,6 +155,7 @@ class FeedSink final : public Sink, public SummarySink {
                   .profile_bytes = bytes_,
                   .seconds = counts_.take_seconds(),
                   .new_clock = std::exchange(new_clock_, false)};
+    update.status.counters.samples += summarised_;
     update.details = details_ ? details_->take() : update.profile;
     const auto rows = std::max(std::ssize(update.profile->rows), std::ssize(update.details->rows));
     due_ = update.at + std::min(kPausePerRow * rows, kLongestPause);
@@ -173,9 +173,9 @@ class FeedSink final : public Sink, public SummarySink {
   bool new_clock_ = false;
   std::size_t bytes_;
   Counts counts_;
-  bool takes_marks_;
   std::shared_ptr<Counts> details_;
   std::vector<Summary> summaries_;
+  std::uint64_t summarised_ = 0;  // Samples that came from a history.
   Recording recording_;
   Status status_;
   Instant due_;
