@@ -94,7 +94,7 @@ class ParquetWriter final : public RowWriter {
     for (FieldBits left = present & texts_; left != 0; left &= left - 1) {
       const auto field = static_cast<std::size_t>(std::countr_zero(left));
       encoder.set_text(column_of_[field],
-                       {text_.from(values_.numbers[field]).data(), values_.text_sizes[field]});
+                       text_.from(values_.numbers[field]).substr(0, values_.text_sizes[field]));
     }
     text_.cut_to(0);
     encoder_->end_row();

@@ -35,9 +35,9 @@ json read_json(const std::string& path) {
       read_file(path), [](int depth, json::parse_event_t, json&) { return depth <= kDeepest; }, false);
 }
 
-const json& member(const json& object, const std::string& key) {
+const json& member(const json& object, std::string_view key) {
   static const json none;
-  const auto found = object.find(key);
+  const auto found = object.find(std::string(key));
   return found == object.end() ? none : *found;
 }
 
