@@ -71,6 +71,7 @@ class EventDiff {
                       fmt::format("{}: change in {}{}", printable(event.name), measure_title(weight_, event),
                                   comparison_.has_times() ? " per second" : ""));
     std::vector<ResultColumn> numbers;
+    numbers.reserve(columns_.size());
     for (const DiffColumn& each : columns_) numbers.push_back(each.column);
     for (const ResultColumn& column : in_order(keys.columns(), numbers)) table.add_column(column);
 
