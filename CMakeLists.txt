@@ -27,14 +27,16 @@ function(tracepipe_folder name)
   list(FILTER sources EXCLUDE REGEX "/cli/main\\.cpp$")
   add_library(tracepipe_${name} STATIC ${sources})
   target_link_libraries(tracepipe_${name} PUBLIC ${ARGN})
-  target_precompile_headers(tracepipe_${name} REUSE_FROM common_headers)
   # GCC pairs up the hot loops' scalar stores, and the loads that follow then have to wait for them.
   if(name MATCHES "^(decode|store)$")
     target_compile_options(tracepipe_${name} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-tree-slp-vectorize>)
   endif()
   # These only set the work up, so the time to compile them matters more than their speed.
   if(name MATCHES "^(record|cli)$")
-    target_compile_options(tracepipe_${name} PRIVATE $<$<CONFIG:Release>:-O1>)
+    target_link_libraries(tracepipe_${name} PRIVATE cold_options)
+    target_precompile_headers(tracepipe_${name} REUSE_FROM cold_headers)
+  else()
+    target_precompile_headers(tracepipe_${name} REUSE_FROM common_headers)
   endif()
 endfunction()
 

@@ -13,3 +13,9 @@ function(tracepipe_precompile name options)
 endfunction()
 
 tracepipe_precompile(common_headers tracepipe_options)
+
+# GCC 14 refuses headers that were compiled at another level of optimisation.
+add_library(cold_options INTERFACE)
+target_compile_options(cold_options INTERFACE $<$<CONFIG:Release>:-O1>)
+target_link_libraries(cold_options INTERFACE tracepipe_options)
+tracepipe_precompile(cold_headers cold_options)

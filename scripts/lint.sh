@@ -36,7 +36,7 @@ fi
 
 # Only for its list of commands and its precompiled headers: clang-tidy cannot read those of GCC.
 CXX=clang++-19 configure "$root/build-lint" -DCMAKE_CXX_FLAGS=-w
-build "$root/build-lint" common_headers test_headers
+build "$root/build-lint" common_headers cold_headers test_headers
 check clang-format clang-format-19 --dry-run --Werror "${cpp_files[@]}"
 check shellcheck shellcheck --external-sources "${shell_files[@]}"
 for folder in live/web/page sinks/export/svg; do
