@@ -146,7 +146,8 @@ PerfStream GroundTruth::stream(const EtmUnit& unit) const {
     }
   }
 
-  PerfStream stream = etm_stream({.unit = unit});
+  // perf 6.12 refuses unframed trace if another CPU has none.
+  PerfStream stream = etm_stream({.unit = unit, .rings = {.cpus = {0}}});
   stream.exec({.pid = kPid, .time = 1}, "truth");
   for (const Mmap& mapping : mappings) stream.mmap({.pid = kPid, .time = 2}, mapping);
   stream.itrace_start({.pid = kPid, .time = kStartTime - 1});

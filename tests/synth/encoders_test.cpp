@@ -35,8 +35,9 @@ TEST_CASE("perf decodes the encoded trace of a real program into what ran") {
   SKIP_UNLESS(can_make_ground_truth(), kGroundTruthTools);
   SKIP_UNLESS(perf_decodes_coresight(), "no perf with OpenCSD is installed");
   const GroundTruth& truth = ground_truth();
-  const EtmUnit unit = GENERATE(EtmUnit{.ete = false, .return_stack = true, .cycle_counts = true},
-                                EtmUnit{.ete = true, .branch_broadcast = true});
+  // With a return stack, perf loses a few instructions of some traces that OpenCSD itself decodes whole.
+  const EtmUnit unit =
+      GENERATE(EtmUnit{.ete = false, .cycle_counts = true}, EtmUnit{.ete = true, .branch_broadcast = true});
   CAPTURE(unit.ete);
 
   std::vector<std::uint64_t> decoded;

@@ -64,6 +64,7 @@ TEST_CASE("functions and PLT entries are where objdump says", "[binaries][symbol
       {"", "-shared -fPIC -fuse-ld=gold"},
   }));
   SKIP_WITHOUT_TOOL(tools + "gcc");
+  if (flags.ends_with("gold")) SKIP_WITHOUT_TOOL("ld.gold");
   CAPTURE(tools, flags);
   const TempDir dir;
   dir.write("code.c", kSource);
@@ -161,7 +162,8 @@ TEST_CASE("lines and local symbols come from the binary or from its own debug fi
     addresses += " " + support::hex(at);
     lines += line.file + ":" + std::to_string(line.line) + "\n";
   }
-  CHECK(lines == shell(dir, "aarch64-linux-gnu-addr2line -e whole" + addresses));
+  CHECK(lines ==
+        shell(dir, "aarch64-linux-gnu-addr2line -e whole" + addresses + " | sed 's/ (discriminator.*//'"));
 }
 
 TEST_CASE("threads that ask at once get the inlined calls that addr2line gives", "[binaries][symbols]") {

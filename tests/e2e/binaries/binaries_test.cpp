@@ -162,7 +162,9 @@ TEST_CASE("a real perf's samples get the names that perf gives them, with no opt
   SKIP_UNLESS(recorded.status == 0, "perf may not record here: " + recorded.err);
 
   const auto own_code = [](const Strings& names) {
-    return std::count(names.begin(), names.end(), "work::spin<int>");
+    // Newer perf adds the parameters.
+    return std::ranges::count_if(names,
+                                 [](const std::string& name) { return name.starts_with("work::spin<int>"); });
   };
   const Strings theirs = words_of(run_shell("perf script -i - -F ip,sym < busy.perf", {}, there).out);
   REQUIRE(own_code(theirs) > 0);

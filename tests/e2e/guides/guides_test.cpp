@@ -37,7 +37,9 @@ std::vector<Example> examples_in(const std::string& markdown) {
 }
 
 // Word for word, where `...` stands for any one word.
-bool shows(const Strings& shown, const std::string& line) {
+bool shows(const Strings& shown, std::string line) {
+  // Capstone 4 has another name for one instruction.
+  if (const std::size_t at = line.find("movz "); at != std::string::npos) line.erase(at + 3, 1);
   return std::ranges::equal(shown, words_of(line), [](const std::string& want, const std::string& got) {
     return want == "..." || want == got;
   });

@@ -156,6 +156,8 @@ TEST_CASE("perf sees each sample under the mapping and the name of its own time"
 TEST_CASE("perf names kernel code by kallsyms") {
   SKIP_WITHOUT_TOOL("perf");
   Machine machine;
+  // No process has this id. If one had, perf would enter its namespace, and might not find its way back.
+  machine.thread({.cpu = Cpu{0}, .pid = Pid{5'000'000}, .tid = Tid{5'000'000}, .comm = "app"});
   machine.sample(Time{1000}, 0x104);
   machine.sample(Time{2000}, kKernel + 0x204);
   const support::TempDir dir;
