@@ -41,7 +41,8 @@ std::string device_script(const Plan& plan, const Words& command, const std::str
   std::string after;
   if (!command.empty()) {
     before = fmt::format("mkdir -m 700 {0} && mkfifo {0}/in {0}/out {0}/err || exit; ", fifos);
-    after = fmt::format(": 3<>{0}/in 4<>{0}/out 5<>{0}/err; rm -r {0}; ", fifos);
+    // They are held open until their names are gone, so that the second session never waits to open one.
+    after = fmt::format("rm -r {0} 3<>{0}/in 4<>{0}/out 5<>{0}/err; ", fifos);
   }
   // There, it is sshd whose work grows with the trace.
   if (!plan.spare_cpus.empty())
