@@ -2,7 +2,11 @@
 
 #include <dlfcn.h>
 #include <netinet/in.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
+
+#include <csignal>
 
 #include "base/error.hpp"
 #include "tests/support/checked_run.hpp"
@@ -41,7 +45,8 @@ std::string query_in(const std::string& target) {
 // chdb has no HTTP of its own, and takes an insert's rows from a file.
 class Chdb {
  public:
-  Chdb() : library_(::dlopen(std::getenv("TRACEPIPE_CHDB"), RTLD_NOW)) {
+  explicit Chdb(const TempDir& folder)
+      : folder_(folder), library_(::dlopen(std::getenv("TRACEPIPE_CHDB"), RTLD_NOW)) {
     REQUIRE(library_ != nullptr);
     call<void>("chdb_set_signal_handlers_enabled", 0);
     const std::string path = "--path=" + folder_ / "data";
@@ -49,9 +54,6 @@ class Chdb {
     connection_ = call<void**>("chdb_connect", 2, arguments.data());
     REQUIRE(connection_ != nullptr);
   }
-  Chdb(const Chdb&) = delete;
-  Chdb& operator=(const Chdb&) = delete;
-  ~Chdb() { call<void>("chdb_close_conn", connection_); }
 
   Response answer(const Request& request) {
     std::string query = query_in(request.target);
@@ -81,9 +83,55 @@ class Chdb {
     return reinterpret_cast<Result (*)(Arguments...)>(::dlsym(library_, name))(arguments...);
   }
 
-  TempDir folder_;
+  const TempDir& folder_;
   void* library_;
   void** connection_ = nullptr;
+};
+
+void serve(const Descriptor& socket, const MockServer::Answer& answer) {
+  while (const Descriptor connection{::accept4(socket.get(), nullptr, nullptr, SOCK_CLOEXEC)}) {
+    const std::optional request = read_request(connection);
+    const std::optional response = request ? answer(*request) : std::nullopt;
+    if (!response) continue;
+    const std::string bytes =
+        "HTTP/1.1 " + std::to_string(response->status) +
+        " Mock\r\nConnection: close\r\nContent-Length: " + std::to_string(response->body.size()) +
+        "\r\n\r\n" + response->body;
+    ::send(connection.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+  }
+}
+
+// In a process of its own that is killed, as chdb can crash the one that it is in when that exits.
+class ChdbServer : public Port {
+ public:
+  ChdbServer() {
+    listen();
+    process_ = ::fork();
+    REQUIRE(process_ >= 0);
+    if (process_ == 0) serve_until_killed();
+    socket_ = Descriptor();
+  }
+  ChdbServer(const ChdbServer&) = delete;
+  ChdbServer& operator=(const ChdbServer&) = delete;
+  ~ChdbServer() {
+    ::kill(process_, SIGKILL);
+    ::waitpid(process_, nullptr, 0);
+  }
+
+ private:
+  [[noreturn]] void serve_until_killed() {
+    ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+    try {
+      Chdb engine(folder_);
+      serve(socket_, [&](const Request& request) { return engine.answer(request); });
+    } catch (...) {
+      ::_exit(1);
+    }
+    ::_exit(0);
+  }
+
+  TempDir folder_;
+  pid_t process_ = 0;
 };
 
 }  // namespace
@@ -131,18 +179,7 @@ void Server::start(const Strings& shard_ports) {
 
 MockServer::MockServer(Answer answer) {
   listen();
-  thread_ = std::thread([this, answer = std::move(answer)] {
-    while (const Descriptor connection{::accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC)}) {
-      const std::optional request = read_request(connection);
-      const std::optional response = request ? answer(*request) : std::nullopt;
-      if (!response) continue;
-      const std::string bytes =
-          "HTTP/1.1 " + std::to_string(response->status) +
-          " Mock\r\nConnection: close\r\nContent-Length: " + std::to_string(response->body.size()) +
-          "\r\n\r\n" + response->body;
-      ::send(connection.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
-    }
-  });
+  thread_ = std::thread([this, answer = std::move(answer)] { serve(socket_, answer); });
 }
 
 MockServer::~MockServer() {
@@ -160,8 +197,7 @@ const Port& debian_server() {
 }
 
 const Port& current_engine() {
-  static Chdb engine;
-  static const MockServer server([](const Request& request) { return engine.answer(request); });
+  static const ChdbServer server;
   return server;
 }
 
