@@ -16,7 +16,8 @@ using namespace parquet;
 namespace {
 
 constexpr std::string_view kMagic = "PAR1";
-constexpr int kZstdLevel = 1;
+// The encodings have done most of the work, and a thorough level gains little for its time.
+constexpr int kZstdLevel = -1;
 
 // The format's own numbers.
 enum Encoding : std::uint8_t { kPlain = 0, kRunLength = 3, kDeltas = 5, kDictionary = 8 };
@@ -41,11 +42,12 @@ std::string schema_of(const ParquetField& field) {
   return element.done();
 }
 
-// Replaces the values with their positions in the result. If there are too many different ones, it leaves
-// them as they are and gives nothing.
+// Replaces the values with their positions in the result, unless they are all the same. If there are too many
+// different ones, it leaves them as they are and gives nothing.
 std::vector<std::uint64_t> make_dictionary(std::span<std::uint64_t> values) {
   constexpr unsigned kSlotBits = 14;
   constexpr std::size_t kMostEntries = 2048;
+  if (std::equal(values.begin() + 1, values.end(), values.begin())) return {values.front()};
   std::vector<std::uint16_t> slots(std::size_t{1} << kSlotBits);  // A position plus 1.
   std::vector<std::uint64_t> entries;
   for (std::size_t index = 0; index < values.size(); ++index) {

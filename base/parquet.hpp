@@ -33,6 +33,7 @@ class ParquetEncoder {
   void set(std::size_t column, std::uint64_t value) {
     Column& cells = columns_[column];
     cells.newest_present |= row_bit_;
+    __builtin_prefetch(cells.end + 16, 1);  // The processor cannot follow so many columns by itself.
     *cells.end++ = value;
   }
   void set_text(std::size_t column, std::string_view utf8);
