@@ -1,7 +1,8 @@
 # Most of the time to compile a file goes into the libraries' headers, so those are compiled once.
 set(common_header_list
-  <algorithm> <array> <atomic> <bit> <charconv> <chrono> <cstring> <deque> <functional> <map> <memory> <optional>
-  <set> <span> <stdexcept> <string> <string_view> <thread> <tuple> <unordered_map> <utility> <variant> <vector>
+  <algorithm> <array> <atomic> <bit> <charconv> <chrono> <cstring> <deque> <filesystem> <functional> <map> <memory>
+  <mutex> <numeric> <optional> <set> <span> <stdexcept> <string> <string_view> <thread> <tuple> <unordered_map>
+  <utility> <variant> <vector>
   <boost/container/small_vector.hpp> <fmt/core.h> <tsl/robin_map.h>)
 
 # A target to name in target_precompile_headers(REUSE_FROM), for code that is compiled with `options`.
@@ -13,9 +14,5 @@ function(tracepipe_precompile name options)
 endfunction()
 
 tracepipe_precompile(common_headers tracepipe_options)
-
 # GCC 14 refuses headers that were compiled at another level of optimisation.
-add_library(cold_options INTERFACE)
-target_compile_options(cold_options INTERFACE $<$<CONFIG:Release>:-O1>)
-target_link_libraries(cold_options INTERFACE tracepipe_options)
 tracepipe_precompile(cold_headers cold_options)

@@ -19,7 +19,7 @@ file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/embedded_page.cpp @ONLY CONTENT [[
 
 std::string_view tracepipe::embedded_page() { return R"embedded(@page@)embedded"; }
 ]])
-target_sources(tracepipe_live PRIVATE ${PROJECT_BINARY_DIR}/embedded_page.cpp)
+target_sources(tracepipe_live_cold PRIVATE ${PROJECT_BINARY_DIR}/embedded_page.cpp)
 set_source_files_properties(${PROJECT_BINARY_DIR}/embedded_page.cpp PROPERTIES COMPILE_OPTIONS -Wno-overlength-strings)
 
 # Likewise the script that every flame graph of -o svg: carries.
@@ -30,4 +30,4 @@ file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/flame_script.cpp @ONLY CONTENT [[
 
 std::string_view tracepipe::flame_script() { return R"embedded(@short_names@@flame_script@)embedded"; }
 ]])
-target_sources(tracepipe_sinks PRIVATE ${PROJECT_BINARY_DIR}/flame_script.cpp)
+target_sources(tracepipe_sinks_cold PRIVATE ${PROJECT_BINARY_DIR}/flame_script.cpp)

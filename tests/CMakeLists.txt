@@ -21,7 +21,7 @@ add_library(test_options INTERFACE)
 target_compile_options(test_options INTERFACE -O0)
 target_compile_definitions(test_options INTERFACE CATCH_CONFIG_FAST_COMPILE)
 target_link_libraries(test_options INTERFACE tracepipe_options Catch2::Catch2)
-tracepipe_precompile(test_headers test_options <filesystem> <tests/catch.hpp>)
+tracepipe_precompile(test_headers test_options <tests/catch.hpp>)
 
 add_library(test_main OBJECT main.cpp)
 target_link_libraries(test_main PUBLIC test_options)
