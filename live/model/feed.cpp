@@ -1,80 +1,94 @@
 #include "live/model/feed.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <utility>
 
 #include "live/model/fitted_profile.hpp"
-#include "live/model/rolling_profile.hpp"
-#include "sinks/analysis/aggregator.hpp"
+#include "live/model/live_counter.hpp"
 #include "sinks/analysis/history/summary.hpp"
 
 namespace tracepipe {
 namespace {
 
-// An update costs time for each of its rows, so large ones are made less often.
-constexpr std::chrono::microseconds kPausePerRow{100};
-constexpr std::chrono::microseconds kLongestPause = std::chrono::milliseconds(900);
-
-// For what was counted on the clock of an earlier recording.
-Profile long_ago(Profile profile) {
-  for (Context& context : profile.contexts) context.time = kNoTime;
-  profile.first_time = profile.last_time = Time{1};
-  return profile;
+// Counts cost time for each of their rows when they are passed on, so large ones are passed on less often.
+std::chrono::microseconds pause_after(std::size_t rows) {
+  constexpr std::chrono::microseconds kPausePerRow{100};
+  constexpr std::chrono::microseconds kLongestPause = std::chrono::milliseconds(900);
+  return std::min(kPausePerRow * static_cast<std::int64_t>(rows), kLongestPause);
 }
 
-// Counts in bounded memory, however long the viewer takes to ask.
+// Counts on the thread that runs the sinks, and collects what the workers have counted.
 class Counts {
  public:
-  Counts(const Grouping& grouping, std::size_t bytes)
-      : grouping_(by_second(grouping)),
-        bytes_(bytes),
-        newest_(grouping_, {.rows_with_ids = bytes / 64}),
-        earlier_(grouping_) {}
+  Counts(const LiveGroupings& groupings, std::size_t bytes)
+      : own_(groupings, bytes), backlog_(groupings, bytes) {}
 
-  [[nodiscard]] bool needs_time_order() const { return newest_.needs_time_order(); }
-  // A run counts in the second in which it starts.
-  [[nodiscard]] bool takes_marks() const { return !needs_time_order(); }
+  [[nodiscard]] bool needs_time_order() const { return own_.needs_time_order(); }
+  [[nodiscard]] bool takes_marks() const { return own_.takes_marks(); }
 
   void begin() {
-    earlier_.add(std::make_shared<const Profile>(long_ago(*take())), bytes_);
-    seconds_ = {};
-    newest_.begin();
+    if (!own_.empty()) add(own_.take());
+    backlog_.forget_times();
+    own_.begin();
   }
 
   void consume(const Batch& batch, const Span& span) {
-    newest_.consume(batch, span);
-    if (span.kind == ItemKind::gap) {
-      for (const Gap& gap : span.of(batch.gaps)) seconds_.add(gap);
-    }
-    if (newest_.memory() > 2 * bytes_) earlier_.add(take_newest(), bytes_);
+    own_.consume(batch, span);
+    if (own_.is_full(1)) add(own_.take());
   }
 
-  [[nodiscard]] ProfilePtr take() {
-    ProfilePtr newest = take_newest();
-    if (earlier_.parts().empty()) return newest;
-    const ProfileSum earlier = std::exchange(earlier_, ProfileSum(grouping_));
-    std::vector parts = earlier.parts();
-    parts.push_back(newest.get());
-    return std::make_shared<const Profile>(fitted(merged(parts, grouping_), bytes_));
-  }
+  void add(Counted counted) { backlog_.add(std::move(counted)); }
 
-  // Of what take() has returned.
-  [[nodiscard]] Seconds take_seconds() { return std::exchange(seconds_, {}); }
+  [[nodiscard]] Counted take() {
+    if (!own_.empty() || backlog_.empty()) add(own_.take());
+    return backlog_.take();
+  }
 
  private:
-  ProfilePtr take_newest() {
-    auto newest = std::make_shared<const Profile>(newest_.take());
-    seconds_.add(*newest);
-    return newest;
-  }
-
-  Grouping grouping_;
-  std::size_t bytes_;
-  Aggregator newest_;
-  ProfileSum earlier_;
-  Seconds seconds_;
+  LiveCounter own_;
+  Backlog backlog_;
 };
 
+// Counts on a worker, where the batch is still in the cache.
+class FeedShard final : public Sink {
+ public:
+  // `shards` says how many there are for this stream.
+  FeedShard(Counts& whole, const LiveGroupings& groupings, std::size_t bytes,
+            std::shared_ptr<std::atomic<std::size_t>> shards)
+      : whole_(&whole), counter_(groupings, bytes), shards_(std::move(shards)) {
+    ++*shards_;
+  }
+
+  [[nodiscard]] bool takes_marks() const override { return counter_.takes_marks(); }
+  void consume(const Batch& batch, const Span& span) override { counter_.consume(batch, span); }
+
+  Handover hand_over(Pause pause, const Watermark& /*watermark*/) override {
+    // What ends a silence need not wait for the next tick.
+    constexpr std::chrono::milliseconds kSilence{300};
+    if (counter_.empty()) return {};
+    const Instant now = std::chrono::steady_clock::now();
+    const bool is_due = now >= due_ && (pause >= Pause::tick || now >= handed_ + kSilence);
+    if (!is_due && pause != Pause::end && !counter_.is_full(*shards_)) return {};
+
+    Counted counted = counter_.take();
+    handed_ = now;
+    due_ = now + pause_after(counted.rows());
+    const std::size_t bytes =
+        memory_of(*counted.profile) + (counted.details ? memory_of(*counted.details) : 0);
+    return {[whole = whole_, counted = std::move(counted)]() mutable { whole->add(std::move(counted)); },
+            bytes};
+  }
+
+ private:
+  Counts* whole_;
+  LiveCounter counter_;
+  std::shared_ptr<std::atomic<std::size_t>> shards_;
+  Instant handed_ = std::chrono::steady_clock::now();
+  Instant due_;
+};
+
+// For details that have to be counted after the reorder window.
 class DetailSink final : public Sink, public SummarySink {
  public:
   explicit DetailSink(std::shared_ptr<Counts> details) : details_(std::move(details)) {}
@@ -102,13 +116,23 @@ class FeedSink final : public Sink, public SummarySink {
       : viewer_(std::move(viewer)),
         plan_(plan),
         bytes_(bytes),
-        counts_(plan.usual, bytes),
+        usual_{plan.usual, details ? std::nullopt : plan.details},
+        counts_(usual_, bytes),
         details_(std::move(details)) {}
 
   [[nodiscard]] bool needs_time_order() const override { return false; }
   [[nodiscard]] bool takes_marks() const override { return counts_.takes_marks(); }
   [[nodiscard]] bool is_live() const override { return true; }
   [[nodiscard]] bool closed() const override { return viewer_->closed(); }
+
+  // A change of grouping has to take effect at once, and details behind the window need the batches anyway.
+  [[nodiscard]] ShardMaker shard_maker() override {
+    if (plan_.on_demand || details_) return {};
+    return [whole = &counts_, groupings = usual_, bytes = bytes_,
+            shards = std::make_shared<std::atomic<std::size_t>>()] {
+      return std::make_unique<FeedShard>(*whole, groupings, bytes, shards);
+    };
+  }
 
   void begin(const Recording& recording) override {
     recording_ = recording;
@@ -140,29 +164,29 @@ class FeedSink final : public Sink, public SummarySink {
   [[nodiscard]] bool is_demanded() const { return plan_.on_demand && viewer_->demands(); }
 
   void publish(bool last) {
-    ProfilePtr counted = counts_.take();
+    Counted counted = counts_.take();
+    if (details_) counted.details = details_->take().profile;
     for (const Summary& summary : std::exchange(summaries_, {})) {
-      Profile sum = *counted;
+      Profile sum = *counted.profile;
       summary.add_to(sum);
       summarised_ += summary.samples;
-      counted = std::make_shared<const Profile>(fitted(std::move(sum), bytes_));
+      counted.profile = std::make_shared<const Profile>(fitted(std::move(sum), bytes_));
     }
     Update update{.at = std::chrono::steady_clock::now(),
                   .status = status_,
                   .recording = recording_,
-                  .profile = std::move(counted),
+                  .profile = counted.profile,
+                  .details = counted.details ? counted.details : counted.profile,
                   .last = last,
                   .profile_bytes = bytes_,
-                  .seconds = counts_.take_seconds(),
+                  .seconds = std::move(counted.seconds),
                   .new_clock = std::exchange(new_clock_, false)};
     update.status.counters.samples += summarised_;
-    update.details = details_ ? details_->take() : update.profile;
-    const auto rows = std::max(std::ssize(update.profile->rows), std::ssize(update.details->rows));
-    due_ = update.at + std::min(kPausePerRow * rows, kLongestPause);
+    due_ = update.at + pause_after(std::max(update.profile->rows.size(), update.details->rows.size()));
 
     if (on_demand_ != is_demanded()) {
       on_demand_ = !on_demand_;
-      counts_ = Counts(on_demand_ ? *plan_.on_demand : plan_.usual, bytes_);
+      counts_ = Counts({on_demand_ ? *plan_.on_demand : plan_.usual, usual_.details}, bytes_);
     }
     viewer_->show(std::move(update));
   }
@@ -172,6 +196,7 @@ class FeedSink final : public Sink, public SummarySink {
   bool on_demand_ = false;
   bool new_clock_ = false;
   std::size_t bytes_;
+  LiveGroupings usual_;
   Counts counts_;
   std::shared_ptr<Counts> details_;
   std::vector<Summary> summaries_;
@@ -186,7 +211,9 @@ class FeedSink final : public Sink, public SummarySink {
 std::vector<std::unique_ptr<Sink>> feed_viewer(std::unique_ptr<Viewer> viewer, const FeedPlan& plan,
                                                std::size_t profile_bytes) {
   std::vector<std::unique_ptr<Sink>> sinks;
-  const auto details = plan.details ? std::make_shared<Counts>(*plan.details, profile_bytes) : nullptr;
+  const bool ordered = plan.details && plan.details->stack_depth != 0 && plan.details->etm_stacks;
+  const auto details =
+      ordered ? std::make_shared<Counts>(LiveGroupings{*plan.details}, profile_bytes) : nullptr;
   if (details) sinks.push_back(std::make_unique<DetailSink>(details));
   sinks.push_back(std::make_unique<FeedSink>(std::move(viewer), plan, profile_bytes, details));
   return sinks;

@@ -13,7 +13,8 @@ namespace tracepipe {
 struct FeedPlan {
   Grouping usual;
   std::optional<Grouping> on_demand;  // Takes the place of `usual` while the viewer demands().
-  std::optional<Grouping> details;    // Counted as well; after the reorder window if it has ETM stacks.
+  std::optional<Grouping>
+      details;  // Counted in the same pass, or after the reorder window if it has ETM stacks.
 };
 
 // The sinks that count samples as they are decoded, and hand `viewer` a few updates a second.

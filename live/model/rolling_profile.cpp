@@ -34,7 +34,7 @@ std::vector<const Profile*> ProfileSum::parts() const {
   return parts;
 }
 
-void RollingProfile::add(const Profile& profile, const Update& update) {
+void RollingProfile::add(const Profile& profile, const ProfilePtr& shared, const Update& update) {
   const std::size_t most_bytes = update.profile_bytes;
   if (update.new_clock) newest_ = kNoTime;
   if (profile.rows.empty()) return;
@@ -51,13 +51,13 @@ void RollingProfile::add(const Profile& profile, const Update& update) {
     by_time[is_recent(second, newest_) ? second : kNoTime].push_back(&row);
   }
   if (by_time.size() == 1) {
-    add_slice(profile, by_time.begin()->first, most_bytes);
+    add_slice(shared ? shared : slice_of(profile), by_time.begin()->first, most_bytes);
   } else {
     Profile part = profile;
     for (const auto& [second, rows] : by_time) {
       part.rows.clear();
       for (const Row* row : rows) part.rows.push_back(*row);
-      add_slice(part, second, most_bytes);
+      add_slice(slice_of(part), second, most_bytes);
       part.gaps = {};
     }
   }
@@ -66,8 +66,11 @@ void RollingProfile::add(const Profile& profile, const Update& update) {
   if (bytes > 2 * most_bytes) join_seconds(most_bytes / (kRecent / kLiveQuantum));
 }
 
-void RollingProfile::add_slice(const Profile& part, Time second, std::size_t most_bytes) {
-  auto slice = std::make_shared<const Profile>(regrouped(part, grouping_));
+ProfilePtr RollingProfile::slice_of(const Profile& part) const {
+  return std::make_shared<const Profile>(regrouped(part, grouping_));
+}
+
+void RollingProfile::add_slice(ProfilePtr slice, Time second, std::size_t most_bytes) {
   if (!is_recent(second, newest_)) return older_.add(std::move(slice), most_bytes);
   recent_.insert(std::ranges::upper_bound(recent_, second, {}, &Slice::second),
                  {second, slice, memory_of(*slice)});

@@ -12,6 +12,8 @@ class ProfileSum {
  public:
   explicit ProfileSum(const Grouping& grouping) : grouping_(grouping) {}
 
+  [[nodiscard]] const Grouping& grouping() const { return grouping_; }
+
   // The sum is fitted() to `most_bytes`, and what has been added since takes as much again.
   void add(ProfilePtr profile, std::size_t most_bytes);
   [[nodiscard]] std::vector<const Profile*> parts() const;
@@ -32,7 +34,9 @@ class RollingProfile {
   explicit RollingProfile(const Grouping& grouping) : grouping_(grouping), older_(grouping) {}
 
   // `profile` is one of the update's. If it has no times, it goes by when it came.
-  void add(const Profile& profile, const Update& update);
+  void add(const Profile& profile, const Update& update) { add(profile, nullptr, update); }
+  // For one whose grouping is no finer than this, but for its times. That is mostly kept without a copy.
+  void share(const ProfilePtr& profile, const Update& update) { add(*profile, profile, update); }
 
   [[nodiscard]] Profile sum(Scope scope) const { return sum(scope, grouping_); }
   [[nodiscard]] Profile sum(Scope scope, const Grouping& coarser) const;
@@ -44,7 +48,9 @@ class RollingProfile {
     std::size_t bytes = 0;
   };
 
-  void add_slice(const Profile& part, Time second, std::size_t most_bytes);
+  void add(const Profile& profile, const ProfilePtr& shared, const Update& update);
+  [[nodiscard]] ProfilePtr slice_of(const Profile& part) const;
+  void add_slice(ProfilePtr slice, Time second, std::size_t most_bytes);
   void join_seconds(std::size_t bytes_each);
 
   Grouping grouping_;

@@ -78,8 +78,8 @@ void TopView::add(const Update& update) {
     architecture_ = update.recording.architecture;
     annotator_.emplace(sources_, architecture_);
   }
-  counts_.functions.add(*update.profile, update);
-  counts_.addresses.add(*update.details, update);
+  counts_.functions.share(update.profile, update);
+  counts_.addresses.share(update.details, update);
   if (paused_) return;
   if (update.last) scope_ = Scope::whole;
   if (update.last || !update.profile->rows.empty()) table_.reset();

@@ -1,5 +1,8 @@
 #include "sinks/analysis/aggregator.hpp"
 
+#include <algorithm>
+#include <list>
+
 #include "decode/model/data_name_cache.hpp"
 #include "sinks/analysis/flow_counter.hpp"
 #include "sinks/analysis/inlined_frames.hpp"
@@ -17,45 +20,31 @@ std::optional<Address> data_address_of(const SpeSample& record, DataKey key) {
 
 bool in_kernel(Location location) { return location.address >> 63U != 0; }
 
-}  // namespace
+bool builds_stacks(const Grouping& grouping) { return grouping.stack_depth != 0 && grouping.etm_stacks; }
 
-class Aggregator::Impl {
+// One profile in the making. It counts all that has no counter of its own.
+class Draft {
  public:
-  Impl(const Grouping& grouping, const AggregatorLimits& limits)
+  Draft(const Grouping& grouping, const AggregatorLimits& limits)
       : grouping_(grouping),
         limits_(limits),
         fold_data_at_(limits.data_rows),
         builder_(grouping),
         sites_(builder_),
         contexts_(builder_, limits.rows_with_ids),
-        calls_(builder_, limits.rows_with_stacks),
-        spe_(builder_, sites_, contexts_) {
-    const ProfileParts parts{builder_, sites_, contexts_, calls_};
-    flow_ = builds_stacks() ? make_stack_counter(parts) : make_path_counter(parts);
-  }
+        calls_(builder_, limits.rows_with_stacks) {}
 
   [[nodiscard]] const Grouping& grouping() const { return grouping_; }
-  [[nodiscard]] bool builds_stacks() const { return grouping_.stack_depth != 0 && grouping_.etm_stacks; }
+  [[nodiscard]] ProfileParts parts() { return {builder_, sites_, contexts_, calls_}; }
 
-  [[nodiscard]] bool takes_marks() const { return !builds_stacks() && grouping_.time_quantum == Time{}; }
-
-  void begin(std::string_view host) {
-    contexts_.set_host(host);
-    flow_->begin();
-  }
-
-  void consume(const Batch& batch, const Span& span) {
-    const bool by_data = grouping_.data != DataKey::none;
-    if (!by_data) flow_->consume(batch, span);
+  void consume(const Batch& batch, const Span& span, SpeCounter& spe) {
     if (span.kind == ItemKind::run) {
       for (const Run& run : span.of(batch.runs)) {
         builder_.note_time(run.time);
         builder_.note_time(batch.end_time_of(run));
       }
-    } else if (span.kind == ItemKind::spe && by_data) {
-      for (const SpeSample& record : span.of(batch.spe)) count_by_data(batch, record);
-    } else if (span.kind == ItemKind::spe) {
-      spe_.count(batch, span.of(batch.spe));
+    } else if (span.kind == ItemKind::spe && grouping_.data != DataKey::none) {
+      for (const SpeSample& record : span.of(batch.spe)) count_by_data(batch, record, spe);
     } else if (span.kind == ItemKind::sample) {
       for (const Sample& sample : span.of(batch.samples)) count(batch, sample);
     } else if (span.kind == ItemKind::gap) {
@@ -70,9 +59,8 @@ class Aggregator::Impl {
            (128 * (profile.functions.size() + profile.stacks.size() + sites_.cached()));
   }
 
+  // Once the counters have settled.
   Profile take() {
-    flow_->settle();
-    spe_.settle();
     const bool dropped_ids = contexts_.dropped_ids();
     sites_.clear();
     contexts_.clear();
@@ -86,10 +74,10 @@ class Aggregator::Impl {
   }
 
  private:
-  void count_by_data(const Batch& batch, const SpeSample& record) {
+  void count_by_data(const Batch& batch, const SpeSample& record, SpeCounter& spe) {
     builder_.note_time(record.time);
     if (const std::optional<Address> address = data_address_of(record, grouping_.data))
-      spe_.count(batch, record, key_of_data(batch, record.origin, *address, record.time));
+      spe.count(batch, record, key_of_data(batch, record.origin, *address, record.time));
   }
 
   Address key_of_data(const Batch& batch, OriginIndex origin, Address address, Time time) {
@@ -172,23 +160,82 @@ class Aggregator::Impl {
   SiteFinder sites_;
   ContextFinder contexts_;
   CallTree calls_;
-  SpeCounter spe_;
-  std::unique_ptr<FlowCounter> flow_;
   DataNameCache data_names_;
 };
 
-Aggregator::Aggregator(const Grouping& grouping, const AggregatorLimits& limits)
-    : impl_(std::make_unique<Impl>(grouping, limits)) {}
+}  // namespace
+
+class Aggregator::Impl {
+ public:
+  Impl(const Grouping& grouping, const AggregatorLimits& limits, const std::optional<Grouping>& details)
+      : parts_(add_drafts(grouping, limits, details)),
+        spe_(parts_),
+        flow_(builds_stacks(grouping) ? make_stack_counter(parts_.front()) : make_path_counter(parts_)) {}
+
+  [[nodiscard]] const Grouping& grouping() const { return drafts_.front().grouping(); }
+
+  [[nodiscard]] bool takes_marks() const {
+    return std::ranges::all_of(drafts_, [](const Draft& draft) {
+      return !builds_stacks(draft.grouping()) && draft.grouping().time_quantum == Time{};
+    });
+  }
+
+  void begin(std::string_view host) {
+    for (const ProfileParts& parts : parts_) parts.contexts.set_host(host);
+    flow_->begin();
+  }
+
+  void consume(const Batch& batch, const Span& span) {
+    if (grouping().data == DataKey::none) {
+      flow_->consume(batch, span);
+      if (span.kind == ItemKind::spe) spe_.count(batch, span.of(batch.spe));
+    }
+    for (Draft& draft : drafts_) draft.consume(batch, span, spe_);
+  }
+
+  [[nodiscard]] std::size_t memory() const {
+    std::size_t bytes = 0;
+    for (const Draft& draft : drafts_) bytes += draft.memory();
+    return bytes;
+  }
+
+  std::vector<Profile> take_all() {
+    flow_->settle();
+    spe_.settle();
+    std::vector<Profile> profiles;
+    profiles.reserve(drafts_.size());
+    for (Draft& draft : drafts_) profiles.push_back(draft.take());
+    return profiles;
+  }
+
+ private:
+  std::vector<ProfileParts> add_drafts(const Grouping& grouping, const AggregatorLimits& limits,
+                                       const std::optional<Grouping>& details) {
+    std::vector parts{drafts_.emplace_back(grouping, limits).parts()};
+    if (details) parts.push_back(drafts_.emplace_back(*details, limits).parts());
+    return parts;
+  }
+
+  std::list<Draft> drafts_;
+  std::vector<ProfileParts> parts_;
+  SpeCounter spe_;
+  std::unique_ptr<FlowCounter> flow_;
+};
+
+Aggregator::Aggregator(const Grouping& grouping, const AggregatorLimits& limits,
+                       const std::optional<Grouping>& details)
+    : impl_(std::make_unique<Impl>(grouping, limits, details)) {}
 Aggregator::Aggregator(Aggregator&&) noexcept = default;
 Aggregator& Aggregator::operator=(Aggregator&&) noexcept = default;
 Aggregator::~Aggregator() = default;
 
 const Grouping& Aggregator::grouping() const { return impl_->grouping(); }
-bool Aggregator::needs_time_order() const { return impl_->builds_stacks(); }
+bool Aggregator::needs_time_order() const { return builds_stacks(grouping()); }
 bool Aggregator::takes_marks() const { return impl_->takes_marks(); }
 void Aggregator::begin(std::string_view host) { impl_->begin(host); }
 void Aggregator::consume(const Batch& batch, const Span& span) { impl_->consume(batch, span); }
 std::size_t Aggregator::memory() const { return impl_->memory(); }
-Profile Aggregator::take() { return impl_->take(); }
+Profile Aggregator::take() { return std::move(take_all().front()); }
+std::vector<Profile> Aggregator::take_all() { return impl_->take_all(); }
 
 }  // namespace tracepipe

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "decode/model/batch.hpp"
 #include "sinks/analysis/profile.hpp"
@@ -20,7 +21,10 @@ struct AggregatorLimits {
 // Counts samples of every kind into a Profile. One thread drives it.
 class Aggregator {
  public:
-  explicit Aggregator(const Grouping& grouping, const AggregatorLimits& limits = {});
+  // With `details` it fills a second profile in the same pass, which costs far less than a second Aggregator.
+  // Neither grouping may then have a data key or ETM stacks.
+  explicit Aggregator(const Grouping& grouping, const AggregatorLimits& limits = {},
+                      const std::optional<Grouping>& details = std::nullopt);
   Aggregator(Aggregator&&) noexcept;
   Aggregator& operator=(Aggregator&&) noexcept;
   ~Aggregator();
@@ -38,6 +42,8 @@ class Aggregator {
   [[nodiscard]] std::size_t memory() const;
   // What was consumed since the last call. The cost grows with the code that ran, not with the trace.
   [[nodiscard]] Profile take();
+  // The same, and then the details if there are any.
+  [[nodiscard]] std::vector<Profile> take_all();
 
  private:
   class Impl;

@@ -66,11 +66,9 @@ const Mapping& BlockCounter::hold(const MappingPtr& mapping) {
               .first->second;
 }
 
-const BlockCounter::Known& BlockCounter::look_up(const Mapping& mapping, BlockId id) {
+const BlockCounter::Known& BlockCounter::learn(const Mapping& mapping, BlockId id) {
   if (raw(id) >= blocks_.size()) blocks_.resize(std::size_t{raw(id)} + 1);
   Known& known = blocks_[raw(id)];
-  if (known.parts != 0) return known;
-
   const Block& block = flow()[id];
   known.first_part = static_cast<std::uint32_t>(parts_.size());
   profile_.sites.split(mapping, block, parts_);

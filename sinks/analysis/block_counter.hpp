@@ -45,18 +45,6 @@ void count_arrival(const ProfileParts& parts, CallScope scope, Arrival arrival, 
 // For the blocks of one flow table, each of which it looks up in its binary once.
 class BlockCounter {
  public:
-  BlockCounter(const ProfileParts& parts, std::shared_ptr<const FlowTable> flow);
-
-  [[nodiscard]] const FlowTable& flow() const { return *flow_; }
-
-  // A mapping of the same part of the same binary, which lives as long as this counter.
-  [[nodiscard]] const Mapping& hold(const MappingPtr& mapping);
-
-  void count(CallScope scope, const Mapping& mapping, BlockId block, std::uint64_t runs, std::uint64_t taken);
-  void count_arrivals(CallScope scope, const Mapping& mapping, BlockId block, std::uint64_t by_call,
-                      std::uint64_t by_jump);
-
- private:
   struct Known {
     std::uint32_t first_part = 0;
     std::uint32_t parts = 0;  // 0 until the block has been looked up.
@@ -65,7 +53,29 @@ class BlockCounter {
     bool starts_function = false;
   };
 
-  const Known& look_up(const Mapping& mapping, BlockId id);
+  BlockCounter(const ProfileParts& parts, std::shared_ptr<const FlowTable> flow);
+
+  [[nodiscard]] const ProfileParts& profile() const { return profile_; }
+  [[nodiscard]] EventId event() const { return event_; }
+  [[nodiscard]] const FlowTable& flow() const { return *flow_; }
+
+  // A mapping of the same part of the same binary, which lives as long as this counter.
+  [[nodiscard]] const Mapping& hold(const MappingPtr& mapping);
+
+  // Both are valid until another block is looked up.
+  [[nodiscard]] const Known& look_up(const Mapping& mapping, BlockId id) {
+    return raw(id) < blocks_.size() && blocks_[raw(id)].parts != 0 ? blocks_[raw(id)] : learn(mapping, id);
+  }
+  [[nodiscard]] std::span<const BlockPart> parts_of(const Known& known) const {
+    return std::span(parts_).subspan(known.first_part, known.parts);
+  }
+
+  void count(CallScope scope, const Mapping& mapping, BlockId block, std::uint64_t runs, std::uint64_t taken);
+  void count_arrivals(CallScope scope, const Mapping& mapping, BlockId block, std::uint64_t by_call,
+                      std::uint64_t by_jump);
+
+ private:
+  const Known& learn(const Mapping& mapping, BlockId id);
   Measures& row(CallScope scope, SiteId site);
 
   ProfileParts profile_;

@@ -22,8 +22,8 @@ class ContextFinder {
     return recent.context;
   }
 
-  // Times in one such step have the same context.
-  [[nodiscard]] Time quantum() const { return quantum_; }
+  // For how long from `time` on the context stays the same. Never 0.
+  [[nodiscard]] Time left_of_quantum(Time time) const { return quantum_ - (time % quantum_); }
 
   // For counts that were made under `context` a while ago: it, or what is left of it without ids.
   [[nodiscard]] ContextId renewed(ContextId context);

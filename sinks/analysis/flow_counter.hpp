@@ -19,8 +19,8 @@ class FlowCounter {
   virtual void settle() = 0;
 };
 
-// Without call stacks: one increment for each step.
-[[nodiscard]] std::unique_ptr<FlowCounter> make_path_counter(const ProfileParts& parts);
+// Without call stacks: one increment for each step, however many profiles it fills.
+[[nodiscard]] std::unique_ptr<FlowCounter> make_path_counter(std::span<const ProfileParts> profiles);
 
 // With call stacks: a hash lookup for each step and each call.
 [[nodiscard]] std::unique_ptr<FlowCounter> make_stack_counter(const ProfileParts& parts);

@@ -1,162 +1,157 @@
-// Counts steps in a flat array by path, and expands paths to blocks only when it settles.
-//
-// A path's cell counts for one context at a time. When another context runs the path, the cell's counts
-// are parked in a hash map, so the array's size does not depend on the number of CPUs or processes.
+// Counts steps in a flat array by path for as long as one context runs, and then adds the paths that it
+// visited to each profile's totals. So a step costs the same for any grouping, and for two profiles as for
+// one.
 #include <algorithm>
+#include <deque>
 #include <utility>
 
 #include "decode/model/per_flow_table.hpp"
 #include "sinks/analysis/flow_counter.hpp"
+#include "sinks/analysis/path_totals.hpp"
 
 namespace tracepipe {
 namespace {
 
-constexpr std::size_t kMostParked = std::size_t{1} << 18U;
-constexpr std::uint64_t kMostUnsettledSteps = std::uint64_t{1} << 30U;  // Keeps 32-bit counts from wrapping.
-
-// By Arrival: plain, by_call, by_jump.
-using Visits = std::array<std::uint32_t, 3>;
-
 // The counts of one flow table.
 class TableCounts {
  public:
-  TableCounts(const ProfileParts& parts, std::shared_ptr<const FlowTable> flow)
-      : parts_(parts), blocks_(parts, std::move(flow)) {}
-
-  [[nodiscard]] const FlowTable& flow() const { return blocks_.flow(); }
-
-  void count(const Batch& batch, const Run& run, ContextId context) {
-    const std::span<const Step> steps = batch.steps_of(run);
-    const std::uint32_t owner = owner_of(context);
-    Arrival arrival = Arrival::plain;
-    for (const Step& step : steps) {
-      if (raw(step.path) >= cells_.size()) [[unlikely]] {
-        grow(step.path);
-      }
-      Cell& cell = cells_[raw(step.path)];
-      if ((cell.tag & ~kArrivalBits) != owner) [[unlikely]] {
-        claim(batch, step, owner);
-      }
-      ++cell.visits[raw(arrival)];
-      arrival = static_cast<Arrival>(cell.tag & kArrivalBits);
-      if (arrival == Arrival::by_unknown_jump) [[unlikely]] {
-        arrival = arrival_from(*batch[step.mapping], flow()[flow()[step.path].last].last(), batch,
-                               &step == &steps.back() ? run.next : batch.start_of(*std::next(&step)));
-      }
+  TableCounts(std::span<const ProfileParts> profiles, const std::shared_ptr<const FlowTable>& flow) {
+    for (const ProfileParts& parts : profiles) {
+      Target& target = targets_.emplace_back(Target{.blocks = {parts, flow}});
+      target.totals = make_path_totals(target.blocks, mappings_);
     }
-    if (arrival != Arrival::plain) count_arrival(parts_, {context}, arrival, batch, run.next);
-    unsettled_steps_ += steps.size();
-    if (parked_.size() >= kMostParked || unsettled_steps_ >= kMostUnsettledSteps) settle();
+  }
+
+  void count(const Batch& batch, const Run& run) {
+    for (Target& target : targets_) {
+      const ContextId context = target.blocks.profile().contexts.of(batch, run.origin, run.time);
+      if (context != target.context) drain();
+      target.context = context;
+    }
+    Arrival arrival = Arrival::plain;
+    for (std::span<const Step> steps = batch.steps_of(run); !steps.empty();) {
+      if (steps_ == kMostVisits) drain();
+      const std::size_t counted =
+          count_known(steps.first(std::min<std::size_t>(steps.size(), kMostVisits - steps_)), arrival);
+      steps_ += static_cast<std::uint32_t>(counted);
+      if (arrival == Arrival::by_unknown_jump) {
+        const Step& jump = steps[counted - 1];
+        arrival = arrival_from(*batch[jump.mapping], flow()[flow()[jump.path].last].last(), batch,
+                               counted == steps.size() ? run.next : batch.start_of(steps[counted]));
+      } else if (counted == 0) {
+        learn(batch, steps.front());
+      }
+      steps = steps.subspan(counted);
+    }
+    if (arrival == Arrival::plain) return;
+    for (const Target& target : targets_)
+      count_arrival(target.blocks.profile(), {target.context}, arrival, batch, run.next);
   }
 
   void settle() {
-    std::vector<Tally> tallies;
-    tallies.reserve(parked_.size() + seen_.size());
-    for (const auto& [key, visits] : parked_) tallies.push_back({key, visits});
-    parked_.clear();
-    for (const PathId path : seen_) {
-      Cell& cell = cells_[raw(path)];
-      if (cell.visits != Visits{}) tallies.push_back({key_of(cell, path), std::exchange(cell.visits, {})});
-    }
-    unsettled_steps_ = 0;
-
-    std::sort(tallies.begin(), tallies.end(),
-              [](const Tally& left, const Tally& right) { return left.context() < right.context(); });
-    for (auto tally = tallies.begin(); tally != tallies.end();) {
-      const ContextId counted = tally->context();
-      const ContextId context = parts_.contexts.renewed(counted);
-      for (; tally != tallies.end() && tally->context() == counted; ++tally) expand(*tally, context);
-      settle_blocks(context);
-    }
+    drain();
+    for (const Target& target : targets_) target.totals->settle();
   }
 
  private:
-  static constexpr std::uint32_t kArrivalBits = 3;
+  // A cell has three counts of visits, by Arrival. Below them, it says at which bit the next step counts:
+  // that is the place of the Arrival that follows the path, or one of the two values that no count has.
+  using Cell = std::uint64_t;
+  static constexpr unsigned kPlaceBits = 6;
+  static constexpr unsigned kCountBits = 19;
+  static constexpr Cell kPlace = (1U << kPlaceBits) - 1;
+  static constexpr std::uint32_t kMostVisits = (1U << kCountBits) - 1;
+  static constexpr Cell kNewPath = 0;
+  static constexpr Cell kUnknownJump = 1;
 
-  struct Cell {
-    // owner_of() the context that it counts for, or 0, above the Arrival that follows the path.
-    std::uint32_t tag = 0;
-    Visits visits{};
+  static constexpr Cell place_of(Arrival arrival) { return kPlaceBits + (Cell{kCountBits} * raw(arrival)); }
+
+  struct Target {
+    BlockCounter blocks;
+    std::unique_ptr<PathTotals> totals;
+    ContextId context{};  // Of the cells' counts.
   };
 
-  struct Tally {
-    std::uint64_t key;
-    Visits visits;
+  [[nodiscard]] const FlowTable& flow() const { return targets_.front().blocks.flow(); }
 
-    [[nodiscard]] ContextId context() const { return ContextId{static_cast<std::uint32_t>(key >> 32U)}; }
-    [[nodiscard]] PathId path() const { return PathId{static_cast<std::uint32_t>(key)}; }
-  };
-
-  struct BlockTally {
-    std::uint64_t runs = 0;
-    std::uint64_t taken = 0;
-  };
-
-  static std::uint32_t owner_of(ContextId context) { return (raw(context) + 1) << 2U; }
-  static std::uint64_t key_of(const Cell& cell, PathId path) { return word_of((cell.tag >> 2U) - 1, path); }
-
-  [[gnu::noinline]] void grow(PathId path) {
-    cells_.resize(std::size_t{raw(path)} + 1024);
-    mappings_.resize(cells_.size());
-  }
-
-  [[gnu::noinline]] void claim(const Batch& batch, const Step& step, std::uint32_t owner) {
-    Cell& cell = cells_[raw(step.path)];
-    if (cell.tag == 0) {
-      const Mapping& mapping = blocks_.hold(batch.mappings[raw(step.mapping)]);
-      const Path& path = flow()[step.path];
-      cell.tag = raw(arrival_after(mapping, flow()[path.last], path.ends_taken()));
-      mappings_[raw(step.path)] = &mapping;
-      seen_.push_back(step.path);
-    } else if (cell.visits != Visits{}) {
-      Visits& parked = parked_[key_of(cell, step.path)];
-      for (std::size_t index = 0; index < parked.size(); ++index) parked[index] += cell.visits[index];
+  // Stops before a new path, or after an unknown jump. Returns how many steps it has counted.
+  std::size_t count_known(std::span<const Step> steps, Arrival& arrival) {
+    Cell* const cells = cells_.data();
+    const std::size_t paths = cells_.size();
+    PathId* const visited = visited_.data();
+    std::size_t distinct = distinct_;
+    Cell last = place_of(arrival);
+    const auto visit = [&](PathId path, Cell cell) {
+      // With no branch, as whether a path has been visited before cannot be predicted.
+      visited[distinct] = path;
+      distinct += cell <= kPlace ? 1 : 0;
+      cells[raw(path)] = cell + (Cell{1} << (last & kPlace));
+      last = cell;
+    };
+    auto step = steps.begin();
+    for (; step != steps.end() && raw(step->path) < paths; ++step) {
+      const Cell cell = cells[raw(step->path)];
+      if ((cell & kPlace & ~kUnknownJump) == 0) [[unlikely]] {
+        if (cell != kNewPath) visit((step++)->path, cell);
+        break;
+      }
+      visit(step->path, cell);
     }
-    cell = {.tag = owner | (cell.tag & kArrivalBits)};
+    distinct_ = distinct;
+    last &= kPlace;
+    arrival = last == kUnknownJump ? Arrival::by_unknown_jump : static_cast<Arrival>(last / kCountBits);
+    return static_cast<std::size_t>(step - steps.begin());
   }
 
-  void expand(const Tally& tally, ContextId context) {
-    const Mapping* mapping = mappings_[raw(tally.path())];
-    const auto [plain, by_call, by_jump] = tally.visits;
-    const std::uint64_t runs = std::uint64_t{plain} + by_call + by_jump;
-    blocks_.count_arrivals({context}, *mapping, flow()[tally.path()].first, by_call, by_jump);
-    flow().for_each_block(tally.path(), [&](BlockId id, const Block& /*block*/, bool taken) {
-      if (raw(id) >= block_tallies_.size()) block_tallies_.resize(std::size_t{raw(id)} + 1024);
-      BlockTally& block = block_tallies_[raw(id)];
-      if (block.runs == 0) tallied_blocks_.emplace_back(id, mapping);
-      block.runs += runs;
-      block.taken += taken ? runs : 0;
-    });
-  }
-
-  void settle_blocks(ContextId context) {
-    for (const auto& [id, mapping] : tallied_blocks_) {
-      const BlockTally tally = std::exchange(block_tallies_[raw(id)], {});
-      blocks_.count({context}, *mapping, id, tally.runs, tally.taken);
+  void learn(const Batch& batch, const Step& step) {
+    if (raw(step.path) >= cells_.size()) {
+      cells_.resize(std::size_t{raw(step.path)} + 1024);
+      mappings_.resize(cells_.size());
+      visited_.resize(cells_.size() + 1);
     }
-    tallied_blocks_.clear();
+    const Mapping& mapping = targets_.front().blocks.hold(batch.mappings[raw(step.mapping)]);
+    const Path& path = flow()[step.path];
+    const Arrival next = arrival_after(mapping, flow()[path.last], path.ends_taken());
+    cells_[raw(step.path)] = next == Arrival::by_unknown_jump ? kUnknownJump : place_of(next);
+    mappings_[raw(step.path)] = &mapping;
   }
 
-  ProfileParts parts_;
-  BlockCounter blocks_;
-  std::vector<Cell> cells_;               // By path.
-  std::vector<const Mapping*> mappings_;  // By path.
-  std::vector<PathId> seen_;
-  tsl::robin_map<std::uint64_t, Visits, WordHash> parked_;
-  std::uint64_t unsettled_steps_ = 0;
-  std::vector<BlockTally> block_tallies_;
-  std::vector<std::pair<BlockId, const Mapping*>> tallied_blocks_;
+  void drain() {
+    if (steps_ == 0) return;
+    if (drained_.size() < distinct_) drained_.resize(distinct_);
+    for (std::size_t index = 0; index < distinct_; ++index) {
+      const PathId path = visited_[index];
+      const Cell cell = cells_[raw(path)];
+      cells_[raw(path)] = cell & kPlace;
+      const auto visits = [cell](Arrival arrival) {
+        return static_cast<std::uint32_t>(cell >> place_of(arrival)) & kMostVisits;
+      };
+      drained_[index] = {path, {visits(Arrival::plain), visits(Arrival::by_call), visits(Arrival::by_jump)}};
+    }
+    for (const Target& target : targets_)
+      target.totals->add(target.context, std::span(drained_).first(distinct_), steps_);
+    distinct_ = 0;
+    steps_ = 0;
+  }
+
+  std::vector<Cell> cells_;  // By path.
+  PathTotals::Mappings mappings_;
+  std::vector<PathId> visited_;  // The first `distinct_` are those whose cells have counts.
+  std::size_t distinct_ = 0;
+  std::uint32_t steps_ = 0;  // In the cells.
+  std::vector<VisitedPath> drained_;
+  std::deque<Target> targets_;
 };
 
 class PathCounter final : public FlowCounter {
  public:
-  explicit PathCounter(const ProfileParts& parts) : parts_(parts) {}
+  explicit PathCounter(std::span<const ProfileParts> profiles)
+      : profiles_(profiles.begin(), profiles.end()) {}
 
   void consume(const Batch& batch, const Span& span) override {
     if (span.kind != ItemKind::run) return;
     for (const Run& run : span.of(batch.runs)) {
-      if (run.steps != 0)
-        counts_for(batch.flow).count(batch, run, parts_.contexts.of(batch, run.origin, run.time));
+      if (run.steps != 0) counts_for(batch.flow).count(batch, run);
     }
   }
 
@@ -167,17 +162,17 @@ class PathCounter final : public FlowCounter {
 
   TableCounts& counts_for(const std::shared_ptr<const FlowTable>& flow) {
     if (TableCounts* known = tables_.find(*flow)) return *known;
-    return tables_.add(flow, std::make_unique<TableCounts>(parts_, flow), settle_table);
+    return tables_.add(flow, std::make_unique<TableCounts>(profiles_, flow), settle_table);
   }
 
-  ProfileParts parts_;
+  std::vector<ProfileParts> profiles_;
   PerFlowTable<TableCounts, 1> tables_;
 };
 
 }  // namespace
 
-std::unique_ptr<FlowCounter> make_path_counter(const ProfileParts& parts) {
-  return std::make_unique<PathCounter>(parts);
+std::unique_ptr<FlowCounter> make_path_counter(std::span<const ProfileParts> profiles) {
+  return std::make_unique<PathCounter>(profiles);
 }
 
 }  // namespace tracepipe

@@ -10,34 +10,43 @@ constexpr std::size_t kMostCached = std::size_t{1} << 19U;
 
 }  // namespace
 
-Site SiteFinder::describe(const Mapping& mapping, FileOffset offset) {
+// The site of all code in `symbol`, which can be null.
+Site SiteFinder::site_of(const Mapping& mapping, const Symbol* symbol) {
   if (modules_.size() + functions_.size() + sites_.size() > kMostCached) clear();
   const Binary& binary = *mapping.binary;
-  Site site{.offset = offset};
-
   const auto [module, new_module] = modules_.try_emplace({binary.serial()});
   if (new_module)
     module.value() = builder_.module({binary.path(), binary.identity().build_id, mapping.kernel,
                                       binary.identity().segments, mapping.binary, mapping.address_of(0)});
-  site.module = module->second;
-
-  const Grouping& grouping = builder_.grouping();
-  const Symbol* symbol =
-      grouping.code >= CodeKey::function || grouping.edges ? binary.symbol_at(offset) : nullptr;
+  Site site{.module = module->second};
   if (symbol != nullptr) {
     const auto [function, new_function] = functions_.try_emplace({binary.serial(), symbol->start});
     if (new_function) function.value() = builder_.function(site.module, symbol->start, symbol->name);
     site.function = function->second;
   }
+  return site;
+}
+
+Site SiteFinder::describe(const Mapping& mapping, FileOffset offset) {
+  const Binary& binary = *mapping.binary;
+  const Grouping& grouping = builder_.grouping();
+  const Symbol* symbol =
+      grouping.code >= CodeKey::function || grouping.edges ? binary.symbol_at(offset) : nullptr;
+  if (last_.binary != binary.serial() || last_.symbol != symbol)
+    last_ = {binary.serial(), symbol, site_of(mapping, symbol)};
+  Site site = last_.site;
+  site.offset = offset;
   if (const auto line = grouping.lines ? binary.line_at(offset) : std::nullopt) {
     site.file = builder_.source_file(line->file);
     site.line = line->line;
   }
-  return grouping.code >= CodeKey::function ? innermost_site(site, binary.inlined_at(offset), builder_)
-                                            : site;
+  if (grouping.code < CodeKey::function) return site;
+  const std::vector<InlinedCall> calls = binary.inlined_at(offset);
+  return calls.empty() ? site : innermost_site(site, calls, builder_);
 }
 
 SiteId SiteFinder::find(const Mapping& mapping, FileOffset offset, bool exact) {
+  if (sites_.size() > kMostCached) clear();
   const std::array<std::uint64_t, 2> key{(mapping.binary->serial() * 2) + (exact ? 1 : 0), offset};
   if (const auto known = sites_.find(key); known != sites_.end()) return known->second;
   const Site site = describe(mapping, offset);
@@ -77,6 +86,7 @@ void SiteFinder::clear() {
   modules_.clear();
   functions_.clear();
   sites_.clear();
+  last_ = {};
 }
 
 }  // namespace tracepipe

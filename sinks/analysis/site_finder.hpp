@@ -31,6 +31,13 @@ class SiteFinder {
   void clear();
 
  private:
+  struct LastSymbol {
+    std::optional<std::uint64_t> binary;
+    const Symbol* symbol = nullptr;
+    Site site;
+  };
+
+  [[nodiscard]] Site site_of(const Mapping& mapping, const Symbol* symbol);
   [[nodiscard]] SiteId find(const Mapping& mapping, FileOffset offset, bool exact);
   [[nodiscard]] Site describe(const Mapping& mapping, FileOffset offset);
 
@@ -39,6 +46,7 @@ class SiteFinder {
   WordMap<1, ModuleId> modules_;
   WordMap<2, FunctionId> functions_;
   WordMap<2, SiteId> sites_;
+  LastSymbol last_;
 };
 
 }  // namespace tracepipe

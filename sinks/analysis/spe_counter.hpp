@@ -1,62 +1,74 @@
 #pragma once
 
 #include "base/vector16.hpp"
-#include "sinks/analysis/context_finder.hpp"
-#include "sinks/analysis/site_finder.hpp"
+#include "sinks/analysis/block_counter.hpp"
+#include "sinks/analysis/row_cells.hpp"
 
 namespace tracepipe {
 
-// Counts SPE records into a builder's rows.
-//
-// A row is spread over several cache lines, so records first gather in a cell of one line, and reach it in
-// hundreds.
+// Counts SPE records into the rows of one profile, or of two for little more than the cost of one.
 class SpeCounter {
  public:
-  SpeCounter(ProfileBuilder& builder, SiteFinder& sites, ContextFinder& contexts)
-      : builder_(builder), sites_(sites), contexts_(contexts) {}
+  static constexpr std::size_t kMostProfiles = 2;
+
+  explicit SpeCounter(std::span<const ProfileParts> profiles);
 
   // For groupings that have no data key.
   void count(const Batch& batch, std::span<const SpeSample> records);
-  // For the others, whose rows are too many for a cell each.
+  // For the others, whose rows are too many for a cell each. Only into the first profile.
   void count(const Batch& batch, const SpeSample& record, Address data);
 
-  // Moves every count into the builder, and forgets all of the builder's ids.
+  // Moves every count into the builders, and forgets all of their ids.
   void settle();
 
  private:
-  static constexpr std::size_t kCellLatencies = 32;
+  struct Counts {
+    static constexpr std::size_t kAlignment = 64;
+    static constexpr std::size_t kLatencies = 32;
 
-  struct alignas(64) Cell {
-    Vector16 counts{};  // As kCounted, and then the first few data sources.
-    std::array<std::uint8_t, kCellLatencies> latencies{};
-    std::uint64_t key = ~std::uint64_t{0};  // Site and context.
-    std::uint32_t row = 0;
+    Vector16 counted{};  // As kCounted, and then the first few data sources.
+    std::array<std::uint8_t, kLatencies> latencies{};
+
+    void move_to(Measures& measures);
+  };
+  using Cells = RowCells<Counts>;
+
+  struct Target {
+    ProfileParts parts;
+    Cells cells;
+    std::optional<EventId> event;
+
+    [[nodiscard]] RowKey key_of(ContextId context, SiteId site);
   };
   struct KnownSite {
     std::uint64_t place = 0;
     std::uint32_t binary = ~std::uint32_t{0};
-    SiteId site{};
+    std::array<SiteId, kMostProfiles> sites{};
+  };
+  // What the records that agree in their kind, events and data source add to Counts::counted.
+  struct KnownShape {
+    std::uint64_t kind_and_source = 0;
+    std::uint64_t model_and_events = ~std::uint64_t{0};
+    Vector16 increments{};
   };
   struct KnownSource {
     std::uint64_t model_and_code = ~std::uint64_t{0};
     std::uint16_t source = 0;
   };
+  struct Increments {
+    Vector16 counted{};
+    std::optional<std::uint16_t> rare_source;  // One that has no place there.
+  };
 
-  RowKey key_of(ContextId context, SiteId site);
-  void add(const SpeSample& record, std::uint32_t midr, Cell& cell);
-  void empty(Cell& cell);
-  void empty_all();
-  Cell& cell_for(ContextId context, SiteId site);
-  Cell& claim(ContextId context, SiteId site);
-  void learn_source(KnownSource& known, std::uint32_t midr, std::uint32_t code);
+  template <std::size_t Profiles>
+  std::size_t count_stretch(const Batch& batch, std::span<const SpeSample> records);
+  void learn_sites(KnownSite& known, const Batch& batch, const SpeSample& record);
+  Increments increments_of(const SpeSample& record, std::uint32_t midr);
+  std::uint16_t source_of(std::uint32_t midr, std::uint32_t code);
 
-  ProfileBuilder& builder_;
-  SiteFinder& sites_;
-  ContextFinder& contexts_;
-  std::optional<EventId> event_;
+  std::vector<Target> targets_;
   std::vector<KnownSite> known_sites_;
-  std::vector<Cell> cells_;  // A power of two.
-  std::vector<Cell*> claimed_;
+  std::vector<KnownShape> known_shapes_;
   std::array<KnownSource, 256> sources_{};
 };
 

@@ -1,0 +1,240 @@
+#include "sinks/analysis/path_totals.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "sinks/analysis/row_cells.hpp"
+
+namespace tracepipe {
+namespace {
+
+// For groupings by function or coarser, where a path adds to only a row or two. What it adds is worked out
+// once, so the cost does not depend on the number of CPUs or processes that run it.
+class FunctionTotals final : public PathTotals {
+ public:
+  FunctionTotals(BlockCounter& blocks, const Mappings& mappings)
+      : blocks_(&blocks), mappings_(&mappings), cells_(blocks.profile().builder) {}
+
+  void add(ContextId context, std::span<const VisitedPath> paths, std::uint32_t /*steps*/) override {
+    context = blocks_->profile().contexts.renewed(context);
+    known_.resize(mappings_->size());
+    Cells::View cells = cells_.view(context);
+    for (const auto& [path, visits] : paths) {
+      const Known& known = known_[raw(path)];
+      if (known.shares == 0) [[unlikely]]
+        learn(path);
+      const auto [plain, by_call, by_jump] = visits;
+      const std::uint64_t runs = std::uint64_t{plain} + by_call + by_jump;
+      std::uint64_t arrivals = by_call + (std::uint64_t{by_jump} * known.starts_function);
+      for (const Share& share : std::span(shares_).subspan(known.first_share, known.shares)) {
+        if (!cells.holds(cells[share.site], share.site)) [[unlikely]] {
+          cells_.claim({blocks_->event(), context, share.site});
+          cells = cells_.view(context);
+        }
+        Counts& counts = cells[share.site].counts;
+        counts.instructions += runs * share.instructions;
+        counts.branches += runs * share.branches;
+        counts.calls += (runs * share.calls) + std::exchange(arrivals, 0);
+      }
+    }
+  }
+
+  void settle() override { cells_.settle(); }
+
+ private:
+  struct Counts {
+    static constexpr std::size_t kAlignment = alignof(std::uint64_t);
+
+    std::uint64_t instructions = 0;
+    std::uint64_t branches = 0;
+    std::uint64_t calls = 0;
+
+    void move_to(Measures& measures) {
+      measures[Measure::instructions] += instructions;
+      measures[Measure::samples] += branches;
+      measures[Measure::branches] += branches;
+      measures[Measure::calls] += calls;
+      *this = {};
+    }
+  };
+  using Cells = RowCells<Counts>;
+
+  // What one visit adds to one site. A path's first share is where it starts.
+  struct Share {
+    SiteId site{};
+    std::uint32_t instructions = 0;
+    std::uint16_t branches = 0;
+    std::uint16_t calls = 0;
+  };
+
+  struct Known {
+    std::uint32_t first_share = 0;
+    std::uint32_t shares : 31 = 0;
+    std::uint32_t starts_function : 1 = 0;
+  };
+
+  [[gnu::noinline]] void learn(PathId path) {
+    const Mapping& mapping = *(*mappings_)[raw(path)];
+    const std::size_t first = shares_.size();
+    const auto share_of = [&](SiteId site) -> Share& {
+      constexpr std::size_t kMostSearched = 8;
+      for (std::size_t at = shares_.size(); at > first && shares_.size() - at < kMostSearched; --at) {
+        if (shares_[at - 1].site == site) return shares_[at - 1];
+      }
+      return shares_.emplace_back(Share{.site = site});
+    };
+    const FlowTable& flow = blocks_->flow();
+    flow.for_each_block(path, [&](BlockId id, const Block& /*block*/, bool taken) {
+      const BlockCounter::Known& block = blocks_->look_up(mapping, id);
+      Share* last = nullptr;
+      for (const BlockPart& part : blocks_->parts_of(block)) {
+        last = &share_of(part.site);
+        last->instructions += part.instructions;
+      }
+      if (!taken || last == nullptr) return;
+      ++last->branches;
+      if (block.enters_function) ++share_of(block.callee).calls;
+    });
+    Known& known = known_[raw(path)];
+    known.first_share = static_cast<std::uint32_t>(first);
+    known.shares = (shares_.size() - first) & 0x7FFF'FFFFU;
+    known.starts_function = blocks_->look_up(mapping, flow[path].first).starts_function ? 1 : 0;
+  }
+
+  BlockCounter* blocks_;
+  const Mappings* mappings_;
+  std::vector<Known> known_;  // By path.
+  std::vector<Share> shares_;
+  Cells cells_;
+};
+
+// For finer groupings, where a path adds to a dozen rows. It is expanded to its blocks only in settling.
+//
+// A path's cell counts for one context at a time. When another context runs the path, the cell's counts
+// are parked in a hash map, so the array's size does not depend on the number of CPUs or processes.
+class BlockTotals final : public PathTotals {
+ public:
+  BlockTotals(BlockCounter& blocks, const Mappings& mappings) : blocks_(&blocks), mappings_(&mappings) {}
+
+  void add(ContextId context, std::span<const VisitedPath> paths, std::uint32_t steps) override {
+    cells_.resize(mappings_->size());
+    for (const auto& [path, visits] : paths) {
+      Cell& cell = cells_[raw(path)];
+      if (cell.context != context) [[unlikely]]
+        claim(path, context);
+      add_to(cell.visits, visits);
+    }
+    unsettled_steps_ += steps;
+    if (parked_.size() >= kMostParked || unsettled_steps_ >= kMostUnsettledSteps) settle();
+  }
+
+  void settle() override {
+    std::vector<Tally> tallies;
+    tallies.reserve(parked_.size() + seen_.size());
+    for (const auto& [key, visits] : parked_) tallies.push_back({key, visits});
+    parked_.clear();
+    for (const PathId path : seen_) {
+      const Cell cell = std::exchange(cells_[raw(path)], {});
+      tallies.push_back({word_of(cell.context, path), cell.visits});
+    }
+    seen_.clear();
+    unsettled_steps_ = 0;
+
+    const auto by_context = [](const Tally& left, const Tally& right) {
+      return left.context() < right.context();
+    };
+    if (!std::is_sorted(tallies.begin(), tallies.end(), by_context))
+      std::sort(tallies.begin(), tallies.end(), by_context);
+    for (auto tally = tallies.begin(); tally != tallies.end();) {
+      const ContextId counted = tally->context();
+      for (; tally != tallies.end() && tally->context() == counted; ++tally) expand(*tally);
+      settle_blocks(blocks_->profile().contexts.renewed(counted));
+    }
+  }
+
+ private:
+  static constexpr std::size_t kMostParked = std::size_t{1} << 18U;
+  // Keeps 32-bit counts from wrapping.
+  static constexpr std::uint64_t kMostUnsettledSteps = std::uint64_t{1} << 30U;
+  static constexpr ContextId kNobody{~std::uint32_t{0}};
+
+  struct Cell {
+    ContextId context = kNobody;
+    PathVisits visits{};
+  };
+
+  struct Tally {
+    std::uint64_t key;
+    PathVisits visits;
+
+    [[nodiscard]] ContextId context() const { return ContextId{static_cast<std::uint32_t>(key >> 32U)}; }
+    [[nodiscard]] PathId path() const { return PathId{static_cast<std::uint32_t>(key)}; }
+  };
+
+  struct BlockTally {
+    std::uint64_t runs = 0;
+    std::uint64_t taken = 0;
+    std::uint32_t by_call = 0;
+    std::uint32_t by_jump = 0;
+  };
+
+  static void add_to(PathVisits& sum, const PathVisits& part) {
+    for (std::size_t index = 0; index < sum.size(); ++index) sum[index] += part[index];
+  }
+
+  [[gnu::noinline]] void claim(PathId path, ContextId context) {
+    Cell& cell = cells_[raw(path)];
+    if (cell.context == kNobody) {
+      seen_.push_back(path);
+    } else {
+      add_to(parked_[word_of(cell.context, path)], cell.visits);
+    }
+    cell = {.context = context};
+  }
+
+  void expand(const Tally& tally) {
+    const Mapping* mapping = (*mappings_)[raw(tally.path())];
+    const auto [plain, by_call, by_jump] = tally.visits;
+    const std::uint64_t runs = std::uint64_t{plain} + by_call + by_jump;
+    const FlowTable& flow = blocks_->flow();
+    flow.for_each_block(tally.path(), [&](BlockId id, const Block& /*block*/, bool taken) {
+      if (raw(id) >= block_tallies_.size()) block_tallies_.resize(std::size_t{raw(id)} + 1024);
+      BlockTally& block = block_tallies_[raw(id)];
+      if (block.runs == 0) tallied_blocks_.emplace_back(id, mapping);
+      block.runs += runs;
+      block.taken += taken ? runs : 0;
+    });
+    BlockTally& first = block_tallies_[raw(flow[tally.path()].first)];
+    first.by_call += by_call;
+    first.by_jump += by_jump;
+  }
+
+  void settle_blocks(ContextId context) {
+    for (const auto& [id, mapping] : tallied_blocks_) {
+      const BlockTally tally = std::exchange(block_tallies_[raw(id)], {});
+      blocks_->count({context}, *mapping, id, tally.runs, tally.taken);
+      blocks_->count_arrivals({context}, *mapping, id, tally.by_call, tally.by_jump);
+    }
+    tallied_blocks_.clear();
+  }
+
+  BlockCounter* blocks_;
+  const Mappings* mappings_;
+  std::vector<Cell> cells_;  // By path.
+  std::vector<PathId> seen_;
+  tsl::robin_map<std::uint64_t, PathVisits, WordHash> parked_;
+  std::uint64_t unsettled_steps_ = 0;
+  std::vector<BlockTally> block_tallies_;
+  std::vector<std::pair<BlockId, const Mapping*>> tallied_blocks_;
+};
+
+}  // namespace
+
+std::unique_ptr<PathTotals> make_path_totals(BlockCounter& blocks, const PathTotals::Mappings& mappings) {
+  const Grouping& grouping = blocks.profile().builder.grouping();
+  if (grouping.code > CodeKey::function || grouping.lines)
+    return std::make_unique<BlockTotals>(blocks, mappings);
+  return std::make_unique<FunctionTotals>(blocks, mappings);
+}
+
+}  // namespace tracepipe
