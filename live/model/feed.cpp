@@ -27,6 +27,8 @@ class Counts {
   [[nodiscard]] bool needs_time_order() const { return own_.needs_time_order(); }
   [[nodiscard]] bool takes_marks() const { return own_.takes_marks(); }
 
+  [[nodiscard]] std::size_t own_size() const { return own_.size(); }
+
   void begin() {
     if (!own_.empty()) add(own_.take());
     backlog_.forget_times();
@@ -68,14 +70,13 @@ class FeedShard final : public Sink {
     constexpr std::chrono::milliseconds kSilence{300};
     if (counter_.empty()) return {};
     const Instant now = std::chrono::steady_clock::now();
-    const bool is_due = now >= due_ && (pause >= Pause::tick || now >= handed_ + kSilence);
+    const bool is_due =
+        now >= handed_ + pause_after(counter_.size()) && (pause >= Pause::tick || now >= handed_ + kSilence);
     if (!is_due && pause != Pause::end && !counter_.is_full(*shards_)) return {};
 
     Counted counted = counter_.take();
     handed_ = now;
-    due_ = now + pause_after(counted.rows());
-    const std::size_t bytes =
-        memory_of(*counted.profile) + (counted.details ? memory_of(*counted.details) : 0);
+    const std::size_t bytes = counted.memory();
     return {[whole = whole_, counted = std::move(counted)]() mutable { whole->add(std::move(counted)); },
             bytes};
   }
@@ -85,10 +86,8 @@ class FeedShard final : public Sink {
   LiveCounter counter_;
   std::shared_ptr<std::atomic<std::size_t>> shards_;
   Instant handed_ = std::chrono::steady_clock::now();
-  Instant due_;
 };
 
-// For details that have to be counted after the reorder window.
 class DetailSink final : public Sink, public SummarySink {
  public:
   explicit DetailSink(std::shared_ptr<Counts> details) : details_(std::move(details)) {}
@@ -116,7 +115,7 @@ class FeedSink final : public Sink, public SummarySink {
       : viewer_(std::move(viewer)),
         plan_(plan),
         bytes_(bytes),
-        usual_{plan.usual, details ? std::nullopt : plan.details},
+        usual_{plan.usual, plan.code},
         counts_(usual_, bytes),
         details_(std::move(details)) {}
 
@@ -125,7 +124,7 @@ class FeedSink final : public Sink, public SummarySink {
   [[nodiscard]] bool is_live() const override { return true; }
   [[nodiscard]] bool closed() const override { return viewer_->closed(); }
 
-  // A change of grouping has to take effect at once, and details behind the window need the batches anyway.
+  // A change of grouping has to take effect at once, and for details the batches come here anyway.
   [[nodiscard]] ShardMaker shard_maker() override {
     if (plan_.on_demand || details_) return {};
     return [whole = &counts_, groupings = usual_, bytes = bytes_,
@@ -164,6 +163,7 @@ class FeedSink final : public Sink, public SummarySink {
   [[nodiscard]] bool is_demanded() const { return plan_.on_demand && viewer_->demands(); }
 
   void publish(bool last) {
+    const std::size_t own_size = plan_.code ? counts_.own_size() : 0;
     Counted counted = counts_.take();
     if (details_) counted.details = details_->take().profile;
     for (const Summary& summary : std::exchange(summaries_, {})) {
@@ -180,9 +180,11 @@ class FeedSink final : public Sink, public SummarySink {
                   .last = last,
                   .profile_bytes = bytes_,
                   .seconds = std::move(counted.seconds),
-                  .new_clock = std::exchange(new_clock_, false)};
+                  .new_clock = std::exchange(new_clock_, false),
+                  .blocks = std::move(counted.blocks)};
     update.status.counters.samples += summarised_;
-    due_ = update.at + pause_after(std::max(update.profile->rows.size(), update.details->rows.size()));
+    due_ = update.at +
+           pause_after(std::max({update.profile->rows.size(), update.details->rows.size(), own_size}));
 
     if (on_demand_ != is_demanded()) {
       on_demand_ = !on_demand_;
@@ -211,9 +213,8 @@ class FeedSink final : public Sink, public SummarySink {
 std::vector<std::unique_ptr<Sink>> feed_viewer(std::unique_ptr<Viewer> viewer, const FeedPlan& plan,
                                                std::size_t profile_bytes) {
   std::vector<std::unique_ptr<Sink>> sinks;
-  const bool ordered = plan.details && plan.details->stack_depth != 0 && plan.details->etm_stacks;
   const auto details =
-      ordered ? std::make_shared<Counts>(LiveGroupings{*plan.details}, profile_bytes) : nullptr;
+      plan.details ? std::make_shared<Counts>(LiveGroupings{*plan.details}, profile_bytes) : nullptr;
   if (details) sinks.push_back(std::make_unique<DetailSink>(details));
   sinks.push_back(std::make_unique<FeedSink>(std::move(viewer), plan, profile_bytes, details));
   return sinks;

@@ -13,8 +13,9 @@ namespace tracepipe {
 struct FeedPlan {
   Grouping usual;
   std::optional<Grouping> on_demand;  // Takes the place of `usual` while the viewer demands().
-  std::optional<Grouping>
-      details;  // Counted in the same pass, or after the reorder window if it has ETM stacks.
+  // At most one of these two is counted as well.
+  std::optional<Grouping> details;  // In a pass of its own; after the reorder window if it has ETM stacks.
+  std::optional<Grouping> code;  // In the same pass. It tells only code apart, and more finely than `usual`.
 };
 
 // The sinks that count samples as they are decoded, and hand `viewer` a few updates a second.

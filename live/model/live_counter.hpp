@@ -7,7 +7,7 @@
 
 namespace tracepipe {
 
-// What is counted in one pass. With details, neither has ETM stacks.
+// What is counted in one pass: see Aggregator.
 struct LiveGroupings {
   Grouping profile;
   std::optional<Grouping> details;
@@ -17,11 +17,10 @@ struct LiveGroupings {
 struct Counted {
   ProfilePtr profile;  // Never null.
   ProfilePtr details;  // Null unless they were asked for.
+  std::vector<TimedBlocks> blocks;
   Seconds seconds;
 
-  [[nodiscard]] std::size_t rows() const {
-    return std::max(profile->rows.size(), details ? details->rows.size() : 0);
-  }
+  [[nodiscard]] std::size_t memory() const;
 };
 
 // Counts for a viewer, on a worker or on the thread that runs the sinks.
@@ -37,6 +36,7 @@ class LiveCounter {
   void begin() { counts_.begin(); }
   void consume(const Batch& batch, const Span& span);
   [[nodiscard]] bool empty() const { return empty_; }
+  [[nodiscard]] std::size_t size() const { return counts_.size(); }
   // Whether it is time to take(), if this many counters share the memory.
   [[nodiscard]] bool is_full(std::size_t counters) const;
   [[nodiscard]] Counted take();
@@ -44,6 +44,7 @@ class LiveCounter {
  private:
   Aggregator counts_;
   std::size_t bytes_;
+  std::size_t profiles_;
   Seconds seconds_;
   bool empty_ = true;
 };
@@ -65,6 +66,7 @@ class Backlog {
   std::optional<Counted> newest_;  // Mostly there is no other, and then it is passed on as it is.
   ProfileSum earlier_;
   ProfileSum earlier_details_;
+  BlockHoard blocks_;
 };
 
 }  // namespace tracepipe

@@ -34,22 +34,38 @@ std::vector<const Profile*> ProfileSum::parts() const {
   return parts;
 }
 
-void RollingProfile::add(const Profile& profile, const ProfilePtr& shared, const Update& update) {
-  const std::size_t most_bytes = update.profile_bytes;
+void RollingProfile::add(const Profile& profile, const ProfilePtr& shared,
+                         std::span<const TimedBlocks> blocks, const Update& update) {
   if (update.new_clock) newest_ = kNoTime;
-  if (profile.rows.empty()) return;
+  if (profile.rows.empty() && blocks.empty()) return;
   const bool restarted = newest_ == kNoTime;
   const bool timed = profile.last_time != kNoTime;
   const Time waited{update.at - std::exchange(arrived_, update.at).value_or(update.at)};
   newest_ = std::max({newest_, Time{1}, timed ? profile.last_time : newest_ + waited});
+  const auto slot_of = [&](Time time) {
+    const Time second = timed ? time : second_of(newest_);
+    return is_recent(second, newest_) ? second : kNoTime;
+  };
+
+  blocks_.forget_times_before(restarted ? kEndOfTime : minus(second_of(newest_) + kLiveQuantum, kRecent));
+  for (const TimedBlocks& each : blocks) {
+    const Time second = slot_of(each.time.value_or(kNoTime));
+    blocks_.add({is_recent(second, newest_) ? std::optional(second) : std::nullopt, each.counts});
+  }
+  const std::vector<TimedBlocks> spilled = blocks_.fit(update.profile_bytes);
+  // The profiles can take four times this in all.
+  const std::size_t most_bytes = update.profile_bytes - (blocks_.bytes() / 4);
+
   for (; !recent_.empty() && (restarted || !is_recent(recent_.front().second, newest_)); recent_.pop_front())
     older_.add(std::move(recent_.front().profile), most_bytes);
 
-  std::map<Time, std::vector<const Row*>> by_time;
-  for (const Row& row : profile.rows) {
-    const Time second = timed ? profile[row.key.context].time : second_of(newest_);
-    by_time[is_recent(second, newest_) ? second : kNoTime].push_back(&row);
+  for (const auto& [second, counts] : spilled) {
+    auto rows = std::make_shared<const Profile>(counts->expanded(grouping_));
+    second ? add_slice(std::move(rows), *second, most_bytes) : older_.add(std::move(rows), most_bytes);
   }
+
+  std::map<Time, std::vector<const Row*>> by_time;
+  for (const Row& row : profile.rows) by_time[slot_of(profile[row.key.context].time)].push_back(&row);
   if (by_time.size() == 1) {
     add_slice(shared ? shared : slice_of(profile), by_time.begin()->first, most_bytes);
   } else {
@@ -95,6 +111,14 @@ Profile RollingProfile::sum(Scope scope, const Grouping& coarser) const {
   std::vector<const Profile*> parts;
   if (scope == Scope::whole) parts = older_.parts();
   for (const Slice& slice : recent_) parts.push_back(slice.profile.get());
+  const std::vector<TimedBlocks> hoard = blocks_.all();
+  std::vector<const BlockCounts*> blocks;
+  for (const auto& [second, counts] : hoard) {
+    if (scope == Scope::whole || second) blocks.push_back(counts.get());
+  }
+  if (blocks.empty()) return merged(parts, coarser);
+  const Profile expanded = BlockCounts::sum(blocks).expanded(grouping_);
+  parts.push_back(&expanded);
   return merged(parts, coarser);
 }
 

@@ -3,6 +3,7 @@
 #include <deque>
 #include <vector>
 
+#include "live/model/block_hoard.hpp"
 #include "live/model/update.hpp"
 
 namespace tracepipe {
@@ -34,9 +35,12 @@ class RollingProfile {
   explicit RollingProfile(const Grouping& grouping) : grouping_(grouping), older_(grouping) {}
 
   // `profile` is one of the update's. If it has no times, it goes by when it came.
-  void add(const Profile& profile, const Update& update) { add(profile, nullptr, update); }
+  void add(const Profile& profile, const Update& update) { add(profile, nullptr, {}, update); }
   // For one whose grouping is no finer than this, but for its times. That is mostly kept without a copy.
-  void share(const ProfilePtr& profile, const Update& update) { add(*profile, profile, update); }
+  // The blocks are added to it, and become rows only in a sum(), or when they take too much memory.
+  void share(const ProfilePtr& profile, const Update& update, std::span<const TimedBlocks> blocks = {}) {
+    add(*profile, profile, blocks, update);
+  }
 
   [[nodiscard]] Profile sum(Scope scope) const { return sum(scope, grouping_); }
   [[nodiscard]] Profile sum(Scope scope, const Grouping& coarser) const;
@@ -48,7 +52,8 @@ class RollingProfile {
     std::size_t bytes = 0;
   };
 
-  void add(const Profile& profile, const ProfilePtr& shared, const Update& update);
+  void add(const Profile& profile, const ProfilePtr& shared, std::span<const TimedBlocks> blocks,
+           const Update& update);
   [[nodiscard]] ProfilePtr slice_of(const Profile& part) const;
   void add_slice(ProfilePtr slice, Time second, std::size_t most_bytes);
   void join_seconds(std::size_t bytes_each);
@@ -58,6 +63,7 @@ class RollingProfile {
   std::optional<Instant> arrived_;  // When that time was reached.
   std::deque<Slice> recent_;        // Oldest first.
   ProfileSum older_;
+  BlockHoard blocks_;
 };
 
 }  // namespace tracepipe

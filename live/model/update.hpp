@@ -6,6 +6,7 @@
 
 #include "decode/model/sink.hpp"
 #include "live/model/seconds.hpp"
+#include "sinks/analysis/block_counts.hpp"
 
 namespace tracepipe {
 
@@ -21,12 +22,14 @@ struct Update {
   Status status;
   Recording recording;
   ProfilePtr profile;  // What was counted since the update before, by_second(). Never null.
-  ProfilePtr details;  // The same by FeedPlan::details, if there is that; else `profile` again.
+  ProfilePtr
+      details;  // The same by FeedPlan::details or FeedPlan::code, if there is one; else `profile` again.
   bool last = false;
   std::size_t profile_bytes = kUsualProfileShare;
-  Seconds seconds;         // The totals of `profile`, and the gaps.
-  bool new_clock = false;  // A recording has begun, whose times may be earlier than those before.
-  std::string failure;     // In the last: what went wrong, if anything did.
+  Seconds seconds;                  // The totals of `profile`, and the gaps.
+  bool new_clock = false;           // A recording has begun, whose times may be earlier than those before.
+  std::string failure;              // In the last: what went wrong, if anything did.
+  std::vector<TimedBlocks> blocks;  // With FeedPlan::code, most of ETM's details are here and not in rows.
 };
 
 class Viewer {

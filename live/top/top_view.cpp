@@ -79,7 +79,7 @@ void TopView::add(const Update& update) {
     annotator_.emplace(sources_, architecture_);
   }
   counts_.functions.share(update.profile, update);
-  counts_.addresses.share(update.details, update);
+  counts_.addresses.share(update.details, update, update.blocks);
   if (paused_) return;
   if (update.last) scope_ = Scope::whole;
   if (update.last || !update.profile->rows.empty()) table_.reset();

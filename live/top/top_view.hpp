@@ -18,7 +18,7 @@ class TopView {
  public:
   static constexpr FeedPlan kPlan{
       .usual = {.comm = true, .pid = true, .cpu = true, .cgroup = true, .container = true},
-      .details = kListingGrouping};
+      .code = kListingGrouping};
 
   explicit TopView(TableOf first_table = TableOf::functions, SourcePlaces sources = {});
 
@@ -35,7 +35,7 @@ class TopView {
  private:
   struct Counts {
     RollingProfile functions{kPlan.usual};
-    RollingProfile addresses{*kPlan.details};
+    RollingProfile addresses{*kPlan.code};
   };
 
   // One table. Enter opens a row of it as the next level.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <list>
+#include <utility>
 
 #include "decode/model/data_name_cache.hpp"
 #include "sinks/analysis/flow_counter.hpp"
@@ -35,7 +36,9 @@ class Draft {
         calls_(builder_, limits.rows_with_stacks) {}
 
   [[nodiscard]] const Grouping& grouping() const { return grouping_; }
-  [[nodiscard]] ProfileParts parts() { return {builder_, sites_, contexts_, calls_}; }
+  [[nodiscard]] ProfileParts parts(std::vector<TimedBlocks>* blocks = nullptr) {
+    return {builder_, sites_, contexts_, calls_, blocks};
+  }
 
   void consume(const Batch& batch, const Span& span, SpeCounter& spe) {
     if (span.kind == ItemKind::run) {
@@ -196,27 +199,34 @@ class Aggregator::Impl {
   [[nodiscard]] std::size_t memory() const {
     std::size_t bytes = 0;
     for (const Draft& draft : drafts_) bytes += draft.memory();
+    for (const TimedBlocks& blocks : blocks_) bytes += blocks.counts->memory();
     return bytes;
   }
 
-  std::vector<Profile> take_all() {
+  [[nodiscard]] std::size_t size() const {
+    std::size_t size = flow_->paths();
+    for (const ProfileParts& parts : parts_) size += parts.builder.profile().rows.size();
+    return size;
+  }
+
+  DetailedProfile take_all() {
     flow_->settle();
     spe_.settle();
-    std::vector<Profile> profiles;
-    profiles.reserve(drafts_.size());
-    for (Draft& draft : drafts_) profiles.push_back(draft.take());
-    return profiles;
+    return {.profile = drafts_.front().take(),
+            .details = drafts_.size() > 1 ? std::optional(drafts_.back().take()) : std::nullopt,
+            .blocks = std::exchange(blocks_, {})};
   }
 
  private:
   std::vector<ProfileParts> add_drafts(const Grouping& grouping, const AggregatorLimits& limits,
                                        const std::optional<Grouping>& details) {
     std::vector parts{drafts_.emplace_back(grouping, limits).parts()};
-    if (details) parts.push_back(drafts_.emplace_back(*details, limits).parts());
+    if (details) parts.push_back(drafts_.emplace_back(*details, limits).parts(&blocks_));
     return parts;
   }
 
   std::list<Draft> drafts_;
+  std::vector<TimedBlocks> blocks_;
   std::vector<ProfileParts> parts_;
   SpeCounter spe_;
   std::unique_ptr<FlowCounter> flow_;
@@ -235,7 +245,8 @@ bool Aggregator::takes_marks() const { return impl_->takes_marks(); }
 void Aggregator::begin(std::string_view host) { impl_->begin(host); }
 void Aggregator::consume(const Batch& batch, const Span& span) { impl_->consume(batch, span); }
 std::size_t Aggregator::memory() const { return impl_->memory(); }
-Profile Aggregator::take() { return std::move(take_all().front()); }
-std::vector<Profile> Aggregator::take_all() { return impl_->take_all(); }
+std::size_t Aggregator::size() const { return impl_->size(); }
+Profile Aggregator::take() { return take_all().profile; }
+DetailedProfile Aggregator::take_all() { return impl_->take_all(); }
 
 }  // namespace tracepipe

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "decode/model/batch.hpp"
-#include "sinks/analysis/profile.hpp"
+#include "sinks/analysis/block_counts.hpp"
 
 namespace tracepipe {
 
@@ -18,11 +18,17 @@ struct AggregatorLimits {
   std::size_t data_rows = std::size_t{1} << 17U;
 };
 
+struct DetailedProfile {
+  Profile profile;
+  std::optional<Profile> details;
+  std::vector<TimedBlocks> blocks;  // Nearly all the details of ETM are here, and not in those rows.
+};
+
 // Counts samples of every kind into a Profile. One thread drives it.
 class Aggregator {
  public:
   // With `details` it fills a second profile in the same pass, which costs far less than a second Aggregator.
-  // Neither grouping may then have a data key or ETM stacks.
+  // They tell code apart more finely, and else only time. Neither grouping may have a data key or ETM stacks.
   explicit Aggregator(const Grouping& grouping, const AggregatorLimits& limits = {},
                       const std::optional<Grouping>& details = std::nullopt);
   Aggregator(Aggregator&&) noexcept;
@@ -40,10 +46,11 @@ class Aggregator {
 
   // A rough estimate of what take() would free, which is quick to make.
   [[nodiscard]] std::size_t memory() const;
+  // What the cost of take() goes by: the rows, and the paths of ETM.
+  [[nodiscard]] std::size_t size() const;
   // What was consumed since the last call. The cost grows with the code that ran, not with the trace.
   [[nodiscard]] Profile take();
-  // The same, and then the details if there are any.
-  [[nodiscard]] std::vector<Profile> take_all();
+  [[nodiscard]] DetailedProfile take_all();
 
  private:
   class Impl;

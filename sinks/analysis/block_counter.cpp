@@ -58,19 +58,10 @@ void count_arrival(const ProfileParts& parts, CallScope scope, Arrival arrival, 
   ++parts.builder.row(key)[Measure::calls];
 }
 
-BlockCounter::BlockCounter(const ProfileParts& parts, std::shared_ptr<const FlowTable> flow)
-    : profile_(parts), event_(etm_event(parts.builder)), flow_(one_reference_to(std::move(flow))) {}
+BlockRows::BlockRows(const ProfileParts& parts) : profile_(parts), event_(etm_event(parts.builder)) {}
 
-const Mapping& BlockCounter::hold(const MappingPtr& mapping) {
-  return *held_.try_emplace({mapping->binary->serial(), mapping->offset, mapping->length}, mapping)
-              .first->second;
-}
-
-const BlockCounter::Known& BlockCounter::learn(const Mapping& mapping, BlockId id) {
-  if (raw(id) >= blocks_.size()) blocks_.resize(std::size_t{raw(id)} + 1);
-  Known& known = blocks_[raw(id)];
-  const Block& block = flow()[id];
-  known.first_part = static_cast<std::uint32_t>(parts_.size());
+BlockRows::Known BlockRows::describe(const Mapping& mapping, const Block& block) {
+  Known known{.first_part = static_cast<std::uint32_t>(parts_.size())};
   profile_.sites.split(mapping, block, parts_);
   known.parts = static_cast<std::uint32_t>(parts_.size()) - known.first_part;
   known.starts_function = starts_function(mapping, block.start);
@@ -84,37 +75,57 @@ const BlockCounter::Known& BlockCounter::learn(const Mapping& mapping, BlockId i
   return known;
 }
 
-Measures& BlockCounter::row(CallScope scope, SiteId site) {
+Measures& BlockRows::row(CallScope scope, SiteId site) {
   return profile_.builder.row({event_, scope.context, site, scope.callers});
 }
 
-void BlockCounter::count(CallScope scope, const Mapping& mapping, BlockId block, std::uint64_t runs,
-                         std::uint64_t taken) {
-  const Known& known = look_up(mapping, block);
-  for (std::uint32_t index = 0; index < known.parts; ++index) {
-    const BlockPart& part = parts_[known.first_part + index];
+void BlockRows::count(CallScope scope, const Known& block, StackId inner, std::uint64_t runs,
+                      std::uint64_t taken) {
+  for (std::uint32_t index = 0; index < block.parts; ++index) {
+    const BlockPart& part = parts_[block.first_part + index];
     Measures& measures = row(scope, part.site);
     measures[Measure::instructions] += runs * part.instructions;
-    if (index + 1 == known.parts) {
+    if (index + 1 == block.parts) {
       measures[Measure::branches] += taken;
       measures[Measure::samples] += taken;
     }
   }
-  if (!known.enters_function || taken == 0) return;
-  const Grouping& grouping = profile_.builder.grouping();
-  if (grouping.stack_depth != 0 && grouping.etm_stacks && is_call(flow()[block].kind)) {
-    scope.callers =
-        profile_.calls.pushed(scope.callers, profile_.sites.site_at(mapping, flow()[block].last()));
-  }
-  row(scope, known.callee)[Measure::calls] += taken;
+  if (block.enters_function && taken != 0) row({scope.context, inner}, block.callee)[Measure::calls] += taken;
+}
+
+void BlockRows::count_arrivals(CallScope scope, const Known& block, std::uint64_t by_call,
+                               std::uint64_t by_jump) {
+  const std::uint64_t calls = by_call + (block.starts_function ? by_jump : 0);
+  if (calls != 0) row(scope, parts_[block.first_part].site)[Measure::calls] += calls;
+}
+
+BlockCounter::BlockCounter(const ProfileParts& parts, std::shared_ptr<const FlowTable> flow)
+    : rows_(parts), flow_(one_reference_to(std::move(flow))) {}
+
+const Mapping& BlockCounter::hold(const MappingPtr& mapping) {
+  return *held_.try_emplace({mapping->binary->serial(), mapping->offset, mapping->length}, mapping)
+              .first->second;
+}
+
+const BlockRows::Known& BlockCounter::learn(const Mapping& mapping, BlockId id) {
+  if (raw(id) >= blocks_.size()) blocks_.resize(std::size_t{raw(id)} + 1024);
+  return blocks_[raw(id)] = rows_.describe(mapping, flow()[id]);
+}
+
+void BlockCounter::count(CallScope scope, const Mapping& mapping, BlockId block, std::uint64_t runs,
+                         std::uint64_t taken) {
+  const BlockRows::Known& known = look_up(mapping, block);
+  const Grouping& grouping = profile().builder.grouping();
+  StackId inner = scope.callers;
+  if (known.enters_function && taken != 0 && grouping.stack_depth != 0 && grouping.etm_stacks &&
+      is_call(flow()[block].kind))
+    inner = profile().calls.pushed(inner, profile().sites.site_at(mapping, flow()[block].last()));
+  rows_.count(scope, known, inner, runs, taken);
 }
 
 void BlockCounter::count_arrivals(CallScope scope, const Mapping& mapping, BlockId block,
                                   std::uint64_t by_call, std::uint64_t by_jump) {
-  if (by_call + by_jump == 0) return;
-  const Known& known = look_up(mapping, block);
-  const std::uint64_t calls = by_call + (known.starts_function ? by_jump : 0);
-  if (calls != 0) row(scope, parts_[known.first_part].site)[Measure::calls] += calls;
+  if (by_call + by_jump != 0) rows_.count_arrivals(scope, look_up(mapping, block), by_call, by_jump);
 }
 
 }  // namespace tracepipe

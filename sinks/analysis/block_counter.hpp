@@ -4,6 +4,7 @@
 // other, whoever walks the steps learns it from the next one, and reports it as an Arrival.
 #pragma once
 
+#include "sinks/analysis/block_counts.hpp"
 #include "sinks/analysis/call_tree.hpp"
 #include "sinks/analysis/context_finder.hpp"
 #include "sinks/analysis/site_finder.hpp"
@@ -16,6 +17,7 @@ struct ProfileParts {
   SiteFinder& sites;
   ContextFinder& contexts;
   CallTree& calls;
+  std::vector<TimedBlocks>* blocks = nullptr;  // If set, ETM's blocks go there and make no rows.
 };
 
 enum class Arrival : std::uint8_t {
@@ -42,8 +44,8 @@ struct CallScope {
 void count_arrival(const ProfileParts& parts, CallScope scope, Arrival arrival, const Batch& batch,
                    Location at);
 
-// For the blocks of one flow table, each of which it looks up in its binary once.
-class BlockCounter {
+// Looks blocks up in their binaries, and adds their counts to rows.
+class BlockRows {
  public:
   struct Known {
     std::uint32_t first_part = 0;
@@ -53,21 +55,44 @@ class BlockCounter {
     bool starts_function = false;
   };
 
-  BlockCounter(const ProfileParts& parts, std::shared_ptr<const FlowTable> flow);
+  explicit BlockRows(const ProfileParts& parts);
 
   [[nodiscard]] const ProfileParts& profile() const { return profile_; }
   [[nodiscard]] EventId event() const { return event_; }
+
+  [[nodiscard]] Known describe(const Mapping& mapping, const Block& block);
+  // Valid until another block is described.
+  [[nodiscard]] std::span<const BlockPart> parts_of(const Known& block) const {
+    return std::span(parts_).subspan(block.first_part, block.parts);
+  }
+
+  // `inner` is the stack of what the block calls.
+  void count(CallScope scope, const Known& block, StackId inner, std::uint64_t runs, std::uint64_t taken);
+  void count_arrivals(CallScope scope, const Known& block, std::uint64_t by_call, std::uint64_t by_jump);
+
+ private:
+  Measures& row(CallScope scope, SiteId site);
+
+  ProfileParts profile_;
+  EventId event_;
+  std::vector<BlockPart> parts_;
+};
+
+// For the blocks of one flow table, each of which it looks up in its binary once.
+class BlockCounter {
+ public:
+  BlockCounter(const ProfileParts& parts, std::shared_ptr<const FlowTable> flow);
+
   [[nodiscard]] const FlowTable& flow() const { return *flow_; }
+  [[nodiscard]] const BlockRows& rows() const { return rows_; }
+  [[nodiscard]] const ProfileParts& profile() const { return rows_.profile(); }
 
   // A mapping of the same part of the same binary, which lives as long as this counter.
   [[nodiscard]] const Mapping& hold(const MappingPtr& mapping);
 
-  // Both are valid until another block is looked up.
-  [[nodiscard]] const Known& look_up(const Mapping& mapping, BlockId id) {
+  // Valid until another block is looked up.
+  [[nodiscard]] const BlockRows::Known& look_up(const Mapping& mapping, BlockId id) {
     return raw(id) < blocks_.size() && blocks_[raw(id)].parts != 0 ? blocks_[raw(id)] : learn(mapping, id);
-  }
-  [[nodiscard]] std::span<const BlockPart> parts_of(const Known& known) const {
-    return std::span(parts_).subspan(known.first_part, known.parts);
   }
 
   void count(CallScope scope, const Mapping& mapping, BlockId block, std::uint64_t runs, std::uint64_t taken);
@@ -75,15 +100,12 @@ class BlockCounter {
                       std::uint64_t by_jump);
 
  private:
-  const Known& learn(const Mapping& mapping, BlockId id);
-  Measures& row(CallScope scope, SiteId site);
+  const BlockRows::Known& learn(const Mapping& mapping, BlockId id);
 
-  ProfileParts profile_;
-  EventId event_;
+  BlockRows rows_;
   std::shared_ptr<const FlowTable> flow_;
   WordMap<3, MappingPtr> held_;
-  std::vector<Known> blocks_;
-  std::vector<BlockPart> parts_;
+  std::vector<BlockRows::Known> blocks_;
 };
 
 }  // namespace tracepipe

@@ -15,6 +15,8 @@ class FlowCounter {
   virtual void begin() {}
   // Takes spans of every kind.
   virtual void consume(const Batch& batch, const Span& span) = 0;
+  // How much it has met since it last settled, where that is not in the builder's rows.
+  [[nodiscard]] virtual std::size_t paths() const { return 0; }
   // Moves every count into the builder, and forgets all of the builder's ids.
   virtual void settle() = 0;
 };

@@ -22,7 +22,8 @@ class TableCounts {
     }
   }
 
-  void count(const Batch& batch, const Run& run) {
+  // Adds the paths that are new to it to `learned`.
+  void count(const Batch& batch, const Run& run, std::size_t& learned) {
     for (Target& target : targets_) {
       const ContextId context = target.blocks.profile().contexts.of(batch, run.origin, run.time);
       if (context != target.context) drain();
@@ -40,6 +41,7 @@ class TableCounts {
                                counted == steps.size() ? run.next : batch.start_of(steps[counted]));
       } else if (counted == 0) {
         learn(batch, steps.front());
+        ++learned;
       }
       steps = steps.subspan(counted);
     }
@@ -151,11 +153,16 @@ class PathCounter final : public FlowCounter {
   void consume(const Batch& batch, const Span& span) override {
     if (span.kind != ItemKind::run) return;
     for (const Run& run : span.of(batch.runs)) {
-      if (run.steps != 0) counts_for(batch.flow).count(batch, run);
+      if (run.steps != 0) counts_for(batch.flow).count(batch, run, paths_);
     }
   }
 
-  void settle() override { tables_.clear(settle_table); }
+  [[nodiscard]] std::size_t paths() const override { return paths_; }
+
+  void settle() override {
+    tables_.clear(settle_table);
+    paths_ = 0;
+  }
 
  private:
   static void settle_table(TableCounts& table) { table.settle(); }
@@ -167,6 +174,7 @@ class PathCounter final : public FlowCounter {
 
   std::vector<ProfileParts> profiles_;
   PerFlowTable<TableCounts, 1> tables_;
+  std::size_t paths_ = 0;
 };
 
 }  // namespace

@@ -8,6 +8,9 @@
 namespace tracepipe {
 namespace {
 
+// The tables by path outgrow the cache.
+constexpr std::size_t kAhead = 8;
+
 // For groupings by function or coarser, where a path adds to only a row or two. What it adds is worked out
 // once, so the cost does not depend on the number of CPUs or processes that run it.
 class FunctionTotals final : public PathTotals {
@@ -19,7 +22,12 @@ class FunctionTotals final : public PathTotals {
     context = blocks_->profile().contexts.renewed(context);
     known_.resize(mappings_->size());
     Cells::View cells = cells_.view(context);
-    for (const auto& [path, visits] : paths) {
+    for (std::size_t index = 0; index < paths.size(); ++index) {
+      if (index + (2 * kAhead) < paths.size()) {
+        __builtin_prefetch(&known_[raw(paths[index + (2 * kAhead)].path)]);
+        __builtin_prefetch(shares_.data() + known_[raw(paths[index + kAhead].path)].first_share);
+      }
+      const auto& [path, visits] = paths[index];
       const Known& known = known_[raw(path)];
       if (known.shares == 0) [[unlikely]]
         learn(path);
@@ -28,7 +36,7 @@ class FunctionTotals final : public PathTotals {
       std::uint64_t arrivals = by_call + (std::uint64_t{by_jump} * known.starts_function);
       for (const Share& share : std::span(shares_).subspan(known.first_share, known.shares)) {
         if (!cells.holds(cells[share.site], share.site)) [[unlikely]] {
-          cells_.claim({blocks_->event(), context, share.site});
+          cells_.claim({blocks_->rows().event(), context, share.site});
           cells = cells_.view(context);
         }
         Counts& counts = cells[share.site].counts;
@@ -85,9 +93,9 @@ class FunctionTotals final : public PathTotals {
     };
     const FlowTable& flow = blocks_->flow();
     flow.for_each_block(path, [&](BlockId id, const Block& /*block*/, bool taken) {
-      const BlockCounter::Known& block = blocks_->look_up(mapping, id);
+      const BlockRows::Known& block = blocks_->look_up(mapping, id);
       Share* last = nullptr;
-      for (const BlockPart& part : blocks_->parts_of(block)) {
+      for (const BlockPart& part : blocks_->rows().parts_of(block)) {
         last = &share_of(part.site);
         last->instructions += part.instructions;
       }
@@ -118,7 +126,10 @@ class BlockTotals final : public PathTotals {
 
   void add(ContextId context, std::span<const VisitedPath> paths, std::uint32_t steps) override {
     cells_.resize(mappings_->size());
-    for (const auto& [path, visits] : paths) {
+    for (std::size_t index = 0; index < paths.size(); ++index) {
+      if (index + (2 * kAhead) < paths.size())
+        __builtin_prefetch(&cells_[raw(paths[index + (2 * kAhead)].path)], 1);
+      const auto& [path, visits] = paths[index];
       Cell& cell = cells_[raw(path)];
       if (cell.context != context) [[unlikely]]
         claim(path, context);
@@ -171,13 +182,6 @@ class BlockTotals final : public PathTotals {
     [[nodiscard]] PathId path() const { return PathId{static_cast<std::uint32_t>(key)}; }
   };
 
-  struct BlockTally {
-    std::uint64_t runs = 0;
-    std::uint64_t taken = 0;
-    std::uint32_t by_call = 0;
-    std::uint32_t by_jump = 0;
-  };
-
   static void add_to(PathVisits& sum, const PathVisits& part) {
     for (std::size_t index = 0; index < sum.size(); ++index) sum[index] += part[index];
   }
@@ -210,12 +214,22 @@ class BlockTotals final : public PathTotals {
   }
 
   void settle_blocks(ContextId context) {
+    const ProfileParts& profile = blocks_->profile();
+    BlockCounts deferred;
+    if (profile.blocks != nullptr) deferred.reserve(tallied_blocks_.size());
     for (const auto& [id, mapping] : tallied_blocks_) {
       const BlockTally tally = std::exchange(block_tallies_[raw(id)], {});
-      blocks_->count({context}, *mapping, id, tally.runs, tally.taken);
-      blocks_->count_arrivals({context}, *mapping, id, tally.by_call, tally.by_jump);
+      if (profile.blocks != nullptr) {
+        deferred.add(*mapping, blocks_->flow()[id], tally);
+      } else {
+        blocks_->count({context}, *mapping, id, tally.runs, tally.taken);
+        blocks_->count_arrivals({context}, *mapping, id, tally.by_call, tally.by_jump);
+      }
     }
     tallied_blocks_.clear();
+    if (profile.blocks == nullptr) return;
+    profile.blocks->push_back(
+        {profile.builder.profile()[context].time, std::make_shared<const BlockCounts>(std::move(deferred))});
   }
 
   BlockCounter* blocks_;

@@ -9,8 +9,11 @@
 namespace tracepipe {
 namespace {
 
-constexpr std::size_t kKnownSites = 16384;
+constexpr std::size_t kLeastKnownSites = 16384;
+constexpr std::size_t kMostKnownSites = 65536;
 constexpr unsigned kShapeBits = 10;
+constexpr std::size_t kMostLongLatencies = 4096;
+constexpr SiteId kUnknownSite{~std::uint32_t{0}};
 
 // The measures that a record adds 0 or 1 to.
 constexpr auto kCounted = std::to_array({Measure::samples, Measure::loads, Measure::stores, Measure::branches,
@@ -72,7 +75,7 @@ constexpr std::uint64_t kind_and_source_of(const SpeSample& record) {
          (std::uint64_t{raw(record.operation_class)} << 48U) | (std::uint64_t{record.operation} << 56U);
 }
 
-[[gnu::noinline]] void add_latency(Measures& measures, std::uint16_t cycles) {
+void add_latency(Measures& measures, std::uint16_t cycles) {
   measures[Measure::latency] += cycles;
   measures.latencies.add(latency_bucket(cycles));
 }
@@ -91,6 +94,19 @@ SpeCounter::SpeCounter(std::span<const ProfileParts> profiles) {
 RowKey SpeCounter::Target::key_of(ContextId context, SiteId site) {
   if (!event) event = parts.builder.event(Event::Kind::spe, "spe");
   return {.event = *event, .context = context, .site = site};
+}
+
+void SpeCounter::Target::add_long_latencies() {
+  constexpr std::size_t kAhead = 4;
+  for (std::size_t index = 0; index < long_latencies.size(); ++index) {
+    if (index + (2 * kAhead) < long_latencies.size()) {
+      __builtin_prefetch(&parts.builder.row_at(long_latencies[index + (2 * kAhead)].row).latencies, 1);
+      __builtin_prefetch(parts.builder.row_at(long_latencies[index + kAhead].row).latencies.entries().data(),
+                         1);
+    }
+    add_latency(parts.builder.row_at(long_latencies[index].row), long_latencies[index].cycles);
+  }
+  long_latencies.clear();
 }
 
 void SpeCounter::Counts::move_to(Measures& measures) {
@@ -133,114 +149,168 @@ std::uint16_t SpeCounter::source_of(std::uint32_t midr, std::uint32_t code) {
   return increments;
 }
 
-[[gnu::noinline]] void SpeCounter::learn_sites(KnownSite& known, const Batch& batch,
-                                               const SpeSample& record) {
-  for (std::size_t index = 0; index < targets_.size(); ++index)
-    known.sites[index] = targets_[index].parts.sites.site_at(batch, {record.pc(), record.pc_mapping});
+[[gnu::noinline]] void SpeCounter::learn_site(KnownSite& known, const Batch& batch, const SpeSample& record) {
+  ++site_misses_;
+  const Location location{record.pc(), record.pc_mapping};
+  known.site = targets_.back().parts.sites.site_at(batch, location);
+  if (targets_.size() == 1) return;
+  if (raw(known.site) >= coarse_sites_.size())
+    coarse_sites_.resize(std::size_t{raw(known.site)} + 1024, kUnknownSite);
+  SiteId& coarse = coarse_sites_[raw(known.site)];
+  if (coarse == kUnknownSite) coarse = targets_.front().parts.sites.site_at(batch, location);
 }
 
-// Counts the records that have the first one's contexts and are no older, and returns how many they are.
-template <std::size_t Profiles>
-std::size_t SpeCounter::count_stretch(const Batch& batch, std::span<const SpeSample> records) {
-  const OriginIndex origin = records.front().origin;
-  const std::uint32_t midr = batch[origin].midr;
-  const Time first = records.front().time;
-  Time length = first == kNoTime || first == kEndOfTime ? Time{1} : kEndOfTime - first;
-  Time latest{};  // After the first.
-  std::array<ContextId, Profiles> contexts{};
-  std::array<Cells::View, Profiles> views{};
-  for (std::size_t index = 0; index < Profiles; ++index) {
-    ContextFinder& finder = targets_[index].parts.contexts;
-    contexts[index] = finder.of(batch, origin, first);
-    views[index] = targets_[index].cells.view(contexts[index]);
-    length = std::min(length, finder.left_of_quantum(first));
-  }
+// Records of one thread on one CPU, within one quantum of time and none older than the first.
+struct SpeCounter::Stretch {
+  // Their sites are found first. Meanwhile their cells come into the cache.
+  static constexpr std::size_t kMostRecords = 96;
 
+  OriginIndex origin{};
+  std::uint32_t midr = 0;
+  Time first{};
+  Time length{};
+  Time latest{};  // After the first.
+  std::array<ContextId, 2> contexts{};
+  std::array<SiteId, kMostRecords> sites;
+};
+
+[[gnu::noinline]] void SpeCounter::learn_shape(KnownShape& shape, const SpeSample& record,
+                                               const Stretch& stretch, SiteId site) {
+  const Increments found = increments_of(record, stretch.midr);
+  shape = {kind_and_source_of(record), word_of(stretch.midr, 0) | counted_events(record), found.counted};
+  if (!found.rare_source) return;
+  // Each record with such a source has to come this way.
+  shape.model_and_events = KnownShape{}.model_and_events;
+  for (std::size_t index = 0; index < targets_.size(); ++index) {
+    Target& target = targets_[index];
+    const RowKey key = target.key_of(stretch.contexts[index],
+                                     index + 1 == targets_.size() ? site : coarse_sites_[raw(site)]);
+    target.parts.builder.row(key).data_sources.add(*found.rare_source);
+  }
+}
+
+// Returns how many of the records belong to the stretch.
+std::size_t SpeCounter::find_sites(const Batch& batch, std::span<const SpeSample> records, Stretch& stretch) {
+  const Cells::View cells = targets_.back().cells.view(stretch.contexts[targets_.size() - 1]);
   KnownSite* const known_sites = known_sites_.data();
-  KnownShape* const known_shapes = known_shapes_.data();
+  const std::size_t mask = known_sites_.size() - 1;
+  const OriginIndex origin = stretch.origin;
+  const Time first = stretch.first;
+  const Time length = stretch.length;
+  Time latest = stretch.latest;
   MappingIndex mapping = kNoMapping;
   std::uint64_t bias = 0;
   std::uint32_t binary = 0;
   std::uint64_t first_slot = 0;
-  auto record = records.begin();
-  for (; record != records.end() && record->origin == origin && record->time - first < length; ++record) {
-    latest = std::max(latest, record->time - first);
-    if (record->pc_mapping != mapping) [[unlikely]] {
-      const Mapping* in = batch[mapping = record->pc_mapping];
+  SiteId* site = stretch.sites.data();
+  for (const SpeSample& record : records) {
+    if (record.origin != origin || record.time - first >= length) break;
+    latest = std::max(latest, record.time - first);
+    if (record.pc_mapping != mapping) [[unlikely]] {
+      const Mapping* in = batch[mapping = record.pc_mapping];
       bias = in != nullptr ? in->offset_of(0) : 0;
       binary = in != nullptr ? static_cast<std::uint32_t>(in->binary->serial()) : 0;
       first_slot = binary * kGoldenRatio >> 40U;
     }
-    const std::uint64_t place = record->pc() + bias;
-    KnownSite& known = known_sites[((place / 4) + first_slot) % kKnownSites];
+    const std::uint64_t place = record.pc() + bias;
+    KnownSite& known = known_sites[((place / 4) + first_slot) & mask];
     if (known.place != place || known.binary != binary) [[unlikely]] {
-      learn_sites(known, batch, *record);
-      known.place = place;
-      known.binary = binary;
+      known = {place, binary};
+      learn_site(known, batch, record);
     }
+    __builtin_prefetch(&cells[known.site], 1);
+    *site++ = known.site;
+  }
+  stretch.latest = latest;
+  return static_cast<std::size_t>(site - stretch.sites.data());
+}
 
-    std::array<Cells::Cell*, Profiles> cells{};
-#pragma GCC unroll 2
-    for (std::size_t index = 0; index < Profiles; ++index) {
-      const SiteId site = known.sites[index];
-      if (!views[index].holds(views[index][site], site)) [[unlikely]] {
-        targets_[index].cells.claim(targets_[index].key_of(contexts[index], site));
-        views[index] = targets_[index].cells.view(contexts[index]);
-      }
-      cells[index] = &views[index][site];
-    }
-
-    const std::uint64_t kind_and_source = kind_and_source_of(*record);
-    const std::uint64_t model_and_events = word_of(midr, 0) | counted_events(*record);
+template <std::size_t Profiles>
+void SpeCounter::add(std::span<const SpeSample> records, const Stretch& stretch) {
+  std::array<Cells::View, Profiles> views{};
+  for (std::size_t index = 0; index < Profiles; ++index)
+    views[index] = targets_[index].cells.view(stretch.contexts[index]);
+  KnownShape* const known_shapes = known_shapes_.data();
+  const SiteId* const coarse_sites = coarse_sites_.data();
+  const std::uint64_t model = word_of(stretch.midr, 0);
+  const SiteId* fine_site = stretch.sites.data();
+  for (const SpeSample& record : records) {
+    const std::uint64_t kind_and_source = kind_and_source_of(record);
+    const std::uint64_t model_and_events = model | counted_events(record);
     KnownShape& shape =
         known_shapes[(kind_and_source + (model_and_events << 8U)) * kGoldenRatio >> (64 - kShapeBits)];
-    Vector16 increments = shape.increments;
     if (shape.kind_and_source != kind_and_source || shape.model_and_events != model_and_events) [[unlikely]] {
-      const Increments found = increments_of(*record, midr);
-      increments = found.counted;
-      if (!found.rare_source) shape = {kind_and_source, model_and_events, increments};
-      for (std::size_t index = 0; found.rare_source && index < Profiles; ++index)
-        targets_[index].cells.row_of(*cells[index]).data_sources.add(*found.rare_source);
+      learn_shape(shape, record, stretch, *fine_site);
     }
-
-    const std::uint16_t latency = record->total_latency;
-    const unsigned timed = record->has(SpeField::total_latency) ? 1 : 0;
+    const Vector16 increments = shape.increments;
+    const std::uint16_t latency = record.total_latency;
+    const unsigned timed = record.has(SpeField::total_latency) ? 1 : 0;
 #pragma GCC unroll 2
     for (std::size_t index = 0; index < Profiles; ++index) {
-      Counts& counts = cells[index]->counts;
+      const SiteId site = index + 1 == Profiles ? *fine_site : coarse_sites[raw(*fine_site)];
+      Cells::Cell* cell = &views[index][site];
+      if (!views[index].holds(*cell, site)) [[unlikely]] {
+        targets_[index].cells.claim(targets_[index].key_of(stretch.contexts[index], site));
+        views[index] = targets_[index].cells.view(stretch.contexts[index]);
+        cell = &views[index][site];
+      }
+      Counts& counts = cell->counts;
       const Vector16 sum = counts.counted += increments;
       if (latency < Counts::kLatencies) [[likely]] {
         counts.latencies[latency] = static_cast<std::uint8_t>(counts.latencies[latency] + timed);
       } else {
-        add_latency(targets_[index].cells.row_of(*cells[index]), latency);
+        targets_[index].long_latencies.push_back({cell->row, latency});
       }
       if (sum[0] == UINT8_MAX) [[unlikely]]
-        targets_[index].cells.empty(*cells[index]);
+        targets_[index].cells.empty(*cell);
     }
+    ++fine_site;
+  }
+}
+
+// Returns how many records it has counted.
+std::size_t SpeCounter::count_stretch(const Batch& batch, std::span<const SpeSample> records) {
+  Stretch stretch;
+  stretch.origin = records.front().origin;
+  stretch.midr = batch[stretch.origin].midr;
+  const Time first = stretch.first = records.front().time;
+  stretch.length = first == kNoTime || first == kEndOfTime ? Time{1} : kEndOfTime - first;
+  for (std::size_t index = 0; index < targets_.size(); ++index) {
+    ContextFinder& finder = targets_[index].parts.contexts;
+    stretch.contexts[index] = finder.of(batch, stretch.origin, first);
+    stretch.length = std::min(stretch.length, finder.left_of_quantum(first));
+  }
+  std::size_t counted = 0;
+  for (std::size_t found = Stretch::kMostRecords; found == Stretch::kMostRecords; counted += found) {
+    const auto next = records.subspan(counted, std::min(Stretch::kMostRecords, records.size() - counted));
+    found = find_sites(batch, next, stretch);
+    targets_.size() == 1 ? add<1>(next.first(found), stretch) : add<2>(next.first(found), stretch);
   }
   for (const Target& target : targets_) {
     target.parts.builder.note_time(first);
-    target.parts.builder.note_time(first + latest);
+    target.parts.builder.note_time(first + stretch.latest);
   }
-  return static_cast<std::size_t>(record - records.begin());
+  return counted;
 }
 
 void SpeCounter::count(const Batch& batch, std::span<const SpeSample> records) {
-  known_sites_.resize(kKnownSites);
   known_shapes_.resize(std::size_t{1} << kShapeBits);
-  while (!records.empty()) {
-    records = records.subspan(targets_.size() == 1 ? count_stretch<1>(batch, records)
-                                                   : count_stretch<kMostProfiles>(batch, records));
+  if (known_sites_.empty()) known_sites_.resize(kLeastKnownSites);
+  if (site_misses_ > kLeastKnownSites / 4 && known_sites_.size() < kMostKnownSites)
+    known_sites_.assign(kMostKnownSites, {});
+  while (!records.empty()) records = records.subspan(count_stretch(batch, records));
+  for (Target& target : targets_) {
+    if (target.long_latencies.size() >= kMostLongLatencies) target.add_long_latencies();
   }
 }
 
 void SpeCounter::count(const Batch& batch, const SpeSample& record, Address data) {
   Target& target = targets_.front();
-  const auto& [builder, sites, contexts, calls] = target.parts;
+  ProfileBuilder& builder = target.parts.builder;
   const Origin& origin = batch[record.origin];
-  RowKey key = target.key_of(
-      contexts.of(batch, record.origin, record.time, is_private_data(builder.grouping().data, data)),
-      sites.site_at(batch, {record.pc(), record.pc_mapping}));
+  RowKey key = target.key_of(target.parts.contexts.of(batch, record.origin, record.time,
+                                                      is_private_data(builder.grouping().data, data)),
+                             target.parts.sites.site_at(batch, {record.pc(), record.pc_mapping}));
   key.data = data;
   const Increments increments = increments_of(record, origin.midr);
   Measures& measures = builder.row(key);
@@ -254,9 +324,12 @@ void SpeCounter::count(const Batch& batch, const SpeSample& record, Address data
 void SpeCounter::settle() {
   for (Target& target : targets_) {
     target.cells.settle();
+    target.add_long_latencies();
     target.event.reset();
   }
-  known_sites_.clear();
+  std::ranges::fill(known_sites_, KnownSite{});
+  site_misses_ = 0;
+  coarse_sites_.clear();
   known_shapes_.clear();
   sources_ = {};
 }

@@ -6,11 +6,10 @@
 
 namespace tracepipe {
 
-// Counts SPE records into the rows of one profile, or of two for little more than the cost of one.
+// Counts SPE records into the rows of one profile, or of two for little more than the cost of one. The second
+// then tells code apart more finely.
 class SpeCounter {
  public:
-  static constexpr std::size_t kMostProfiles = 2;
-
   explicit SpeCounter(std::span<const ProfileParts> profiles);
 
   // For groupings that have no data key.
@@ -33,17 +32,24 @@ class SpeCounter {
   };
   using Cells = RowCells<Counts>;
 
+  // One that has no place in a cell.
+  struct LongLatency {
+    std::uint32_t row = 0;
+    std::uint16_t cycles = 0;
+  };
   struct Target {
     ProfileParts parts;
     Cells cells;
     std::optional<EventId> event;
+    std::vector<LongLatency> long_latencies;  // They wait, so that their rows can be fetched ahead.
 
     [[nodiscard]] RowKey key_of(ContextId context, SiteId site);
+    void add_long_latencies();
   };
   struct KnownSite {
     std::uint64_t place = 0;
     std::uint32_t binary = ~std::uint32_t{0};
-    std::array<SiteId, kMostProfiles> sites{};
+    SiteId site{};  // In the last profile.
   };
   // What the records that agree in their kind, events and data source add to Counts::counted.
   struct KnownShape {
@@ -60,14 +66,21 @@ class SpeCounter {
     std::optional<std::uint16_t> rare_source;  // One that has no place there.
   };
 
-  template <std::size_t Profiles>
+  struct Stretch;
+
   std::size_t count_stretch(const Batch& batch, std::span<const SpeSample> records);
-  void learn_sites(KnownSite& known, const Batch& batch, const SpeSample& record);
+  std::size_t find_sites(const Batch& batch, std::span<const SpeSample> records, Stretch& stretch);
+  void learn_site(KnownSite& known, const Batch& batch, const SpeSample& record);
+  void learn_shape(KnownShape& shape, const SpeSample& record, const Stretch& stretch, SiteId site);
+  template <std::size_t Profiles>
+  void add(std::span<const SpeSample> records, const Stretch& stretch);
   Increments increments_of(const SpeSample& record, std::uint32_t midr);
   std::uint16_t source_of(std::uint32_t midr, std::uint32_t code);
 
   std::vector<Target> targets_;
-  std::vector<KnownSite> known_sites_;
+  std::vector<KnownSite> known_sites_;  // A power of two.
+  std::size_t site_misses_ = 0;
+  std::vector<SiteId> coarse_sites_;  // Those of the first profile, by those of the second.
   std::vector<KnownShape> known_shapes_;
   std::array<KnownSource, 256> sources_{};
 };
