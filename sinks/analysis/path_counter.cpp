@@ -2,15 +2,64 @@
 // visited to each profile's totals. So a step costs the same for any grouping, and for two profiles as for
 // one.
 #include <algorithm>
+#include <bit>
 #include <deque>
 #include <utility>
 
+#include "base/vector16.hpp"
 #include "decode/model/per_flow_table.hpp"
 #include "sinks/analysis/flow_counter.hpp"
 #include "sinks/analysis/path_totals.hpp"
 
 namespace tracepipe {
 namespace {
+
+// Adding to it takes two stores, and neither a load nor a branch.
+class PathSet {
+ public:
+  struct Adder {
+    std::uint8_t* paths;
+    std::uint8_t* groups;
+
+    void add(PathId path) const { paths[raw(path)] = groups[raw(path) / kGroup] = 1; }
+  };
+
+  void resize(std::size_t paths) {
+    groups_.resize(((paths / kGroup / kGroup) + 1) * kGroup);
+    paths_.resize(groups_.size() * kGroup);
+  }
+
+  // Valid until the next resize().
+  [[nodiscard]] Adder adder() { return {paths_.data(), groups_.data()}; }
+
+  // In rising order, which suits the cache. Leaves the set empty.
+  template <class Visit>
+  void take_each(Visit visit) {
+    for (std::size_t first = 0; first < groups_.size(); first += kGroup) {
+      for (std::uint64_t groups = take_bits(&groups_[first]); groups != 0; groups &= groups - 1) {
+        const std::size_t start = (first + static_cast<unsigned>(std::countr_zero(groups))) * kGroup;
+        for (std::uint64_t paths = take_bits(&paths_[start]); paths != 0; paths &= paths - 1)
+          visit(PathId{static_cast<std::uint32_t>(start + static_cast<unsigned>(std::countr_zero(paths)))});
+      }
+    }
+  }
+
+ private:
+  static constexpr std::size_t kGroup = 64;
+
+  static std::uint64_t take_bits(std::uint8_t* flags) {
+    std::uint64_t bits = 0;
+#pragma GCC unroll 4
+    for (std::size_t at = 0; at < kGroup; at += sizeof(Vector16)) {
+      bits |= std::uint64_t{low_bits(load16(flags + at))} << at;
+      store16(flags + at, Vector16{});
+    }
+    return bits;
+  }
+
+  std::vector<std::uint8_t> paths_;
+  std::vector<std::uint8_t> groups_;
+};
 
 // The counts of one flow table.
 class TableCounts {
@@ -80,13 +129,10 @@ class TableCounts {
   std::size_t count_known(std::span<const Step> steps, Arrival& arrival) {
     Cell* const cells = cells_.data();
     const std::size_t paths = cells_.size();
-    PathId* const visited = visited_.data();
-    std::size_t distinct = distinct_;
+    const PathSet::Adder visited = visited_.adder();
     Cell last = place_of(arrival);
     const auto visit = [&](PathId path, Cell cell) {
-      // With no branch, as whether a path has been visited before cannot be predicted.
-      visited[distinct] = path;
-      distinct += cell <= kPlace ? 1 : 0;
+      visited.add(path);
       cells[raw(path)] = cell + (Cell{1} << (last & kPlace));
       last = cell;
     };
@@ -99,7 +145,6 @@ class TableCounts {
       }
       visit(step->path, cell);
     }
-    distinct_ = distinct;
     last &= kPlace;
     arrival = last == kUnknownJump ? Arrival::by_unknown_jump : static_cast<Arrival>(last / kCountBits);
     return static_cast<std::size_t>(step - steps.begin());
@@ -109,7 +154,7 @@ class TableCounts {
     if (raw(step.path) >= cells_.size()) {
       cells_.resize(std::size_t{raw(step.path)} + 1024);
       mappings_.resize(cells_.size());
-      visited_.resize(cells_.size() + 1);
+      visited_.resize(cells_.size());
     }
     const Mapping& mapping = targets_.front().blocks.hold(batch.mappings[raw(step.mapping)]);
     const Path& path = flow()[step.path];
@@ -120,26 +165,24 @@ class TableCounts {
 
   void drain() {
     if (steps_ == 0) return;
-    if (drained_.size() < distinct_) drained_.resize(distinct_);
-    for (std::size_t index = 0; index < distinct_; ++index) {
-      const PathId path = visited_[index];
+    if (const std::size_t most = std::min<std::size_t>(steps_, cells_.size()); drained_.size() < most)
+      drained_.resize(most);
+    VisitedPath* end = drained_.data();
+    visited_.take_each([&](PathId path) {
       const Cell cell = cells_[raw(path)];
       cells_[raw(path)] = cell & kPlace;
       const auto visits = [cell](Arrival arrival) {
         return static_cast<std::uint32_t>(cell >> place_of(arrival)) & kMostVisits;
       };
-      drained_[index] = {path, {visits(Arrival::plain), visits(Arrival::by_call), visits(Arrival::by_jump)}};
-    }
-    for (const Target& target : targets_)
-      target.totals->add(target.context, std::span(drained_).first(distinct_), steps_);
-    distinct_ = 0;
+      *end++ = {path, {visits(Arrival::plain), visits(Arrival::by_call), visits(Arrival::by_jump)}};
+    });
+    for (const Target& target : targets_) target.totals->add(target.context, {drained_.data(), end}, steps_);
     steps_ = 0;
   }
 
   std::vector<Cell> cells_;  // By path.
   PathTotals::Mappings mappings_;
-  std::vector<PathId> visited_;  // The first `distinct_` are those whose cells have counts.
-  std::size_t distinct_ = 0;
+  PathSet visited_;          // Those whose cells have counts.
   std::uint32_t steps_ = 0;  // In the cells.
   std::vector<VisitedPath> drained_;
   std::deque<Target> targets_;

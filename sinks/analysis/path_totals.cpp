@@ -1,15 +1,12 @@
 #include "sinks/analysis/path_totals.hpp"
 
-#include <algorithm>
+#include <map>
 #include <utility>
 
 #include "sinks/analysis/row_cells.hpp"
 
 namespace tracepipe {
 namespace {
-
-// The tables by path outgrow the cache.
-constexpr std::size_t kAhead = 8;
 
 // For groupings by function or coarser, where a path adds to only a row or two. What it adds is worked out
 // once, so the cost does not depend on the number of CPUs or processes that run it.
@@ -22,12 +19,7 @@ class FunctionTotals final : public PathTotals {
     context = blocks_->profile().contexts.renewed(context);
     known_.resize(mappings_->size());
     Cells::View cells = cells_.view(context);
-    for (std::size_t index = 0; index < paths.size(); ++index) {
-      if (index + (2 * kAhead) < paths.size()) {
-        __builtin_prefetch(&known_[raw(paths[index + (2 * kAhead)].path)]);
-        __builtin_prefetch(shares_.data() + known_[raw(paths[index + kAhead].path)].first_share);
-      }
-      const auto& [path, visits] = paths[index];
+    for (const auto& [path, visits] : paths) {
       const Known& known = known_[raw(path)];
       if (known.shares == 0) [[unlikely]]
         learn(path);
@@ -119,52 +111,38 @@ class FunctionTotals final : public PathTotals {
 // For finer groupings, where a path adds to a dozen rows. It is expanded to its blocks only in settling.
 //
 // A path's cell counts for one context at a time. When another context runs the path, the cell's counts
-// are parked in a hash map, so the array's size does not depend on the number of CPUs or processes.
+// are parked in a list, so the array's size does not depend on the number of CPUs or processes.
 class BlockTotals final : public PathTotals {
  public:
   BlockTotals(BlockCounter& blocks, const Mappings& mappings) : blocks_(&blocks), mappings_(&mappings) {}
 
   void add(ContextId context, std::span<const VisitedPath> paths, std::uint32_t steps) override {
     cells_.resize(mappings_->size());
-    for (std::size_t index = 0; index < paths.size(); ++index) {
-      if (index + (2 * kAhead) < paths.size())
-        __builtin_prefetch(&cells_[raw(paths[index + (2 * kAhead)].path)], 1);
-      const auto& [path, visits] = paths[index];
-      Cell& cell = cells_[raw(path)];
-      if (cell.context != context) [[unlikely]]
-        claim(path, context);
-      add_to(cell.visits, visits);
-    }
+    gather(context, paths);
     unsettled_steps_ += steps;
-    if (parked_.size() >= kMostParked || unsettled_steps_ >= kMostUnsettledSteps) settle();
+    if (parked_count_ >= kMostParked || unsettled_steps_ >= kMostUnsettledSteps) settle();
   }
 
   void settle() override {
-    std::vector<Tally> tallies;
-    tallies.reserve(parked_.size() + seen_.size());
-    for (const auto& [key, visits] : parked_) tallies.push_back({key, visits});
-    parked_.clear();
     for (const PathId path : seen_) {
-      const Cell cell = std::exchange(cells_[raw(path)], {});
-      tallies.push_back({word_of(cell.context, path), cell.visits});
+      park(path);
+      cells_[raw(path)] = {};
     }
     seen_.clear();
-    unsettled_steps_ = 0;
-
-    const auto by_context = [](const Tally& left, const Tally& right) {
-      return left.context() < right.context();
-    };
-    if (!std::is_sorted(tallies.begin(), tallies.end(), by_context))
-      std::sort(tallies.begin(), tallies.end(), by_context);
-    for (auto tally = tallies.begin(); tally != tallies.end();) {
-      const ContextId counted = tally->context();
-      for (; tally != tallies.end() && tally->context() == counted; ++tally) expand(*tally);
-      settle_blocks(blocks_->profile().contexts.renewed(counted));
+    for (const auto& [context, paths] : std::exchange(parked_, {})) {
+      // A path can have been parked many times.
+      gather(context, paths);
+      for (const PathId path : seen_) expand(path, std::exchange(cells_[raw(path)], {}).visits);
+      seen_.clear();
+      settle_blocks(blocks_->profile().contexts.renewed(context));
     }
+    last_parked_ = nullptr;
+    parked_count_ = 0;
+    unsettled_steps_ = 0;
   }
 
  private:
-  static constexpr std::size_t kMostParked = std::size_t{1} << 18U;
+  static constexpr std::size_t kMostParked = std::size_t{1} << 19U;
   // Keeps 32-bit counts from wrapping.
   static constexpr std::uint64_t kMostUnsettledSteps = std::uint64_t{1} << 30U;
   static constexpr ContextId kNobody{~std::uint32_t{0}};
@@ -173,42 +151,40 @@ class BlockTotals final : public PathTotals {
     ContextId context = kNobody;
     PathVisits visits{};
   };
+  using Parked = std::map<ContextId, std::vector<VisitedPath>>;
 
-  struct Tally {
-    std::uint64_t key;
-    PathVisits visits;
-
-    [[nodiscard]] ContextId context() const { return ContextId{static_cast<std::uint32_t>(key >> 32U)}; }
-    [[nodiscard]] PathId path() const { return PathId{static_cast<std::uint32_t>(key)}; }
-  };
-
-  static void add_to(PathVisits& sum, const PathVisits& part) {
-    for (std::size_t index = 0; index < sum.size(); ++index) sum[index] += part[index];
-  }
-
-  [[gnu::noinline]] void claim(PathId path, ContextId context) {
-    Cell& cell = cells_[raw(path)];
-    if (cell.context == kNobody) {
-      seen_.push_back(path);
-    } else {
-      add_to(parked_[word_of(cell.context, path)], cell.visits);
+  void gather(ContextId context, std::span<const VisitedPath> paths) {
+    for (const auto& [path, visits] : paths) {
+      Cell& cell = cells_[raw(path)];
+      if (cell.context != context) {
+        cell.context == kNobody ? seen_.push_back(path) : park(path);
+        cell = {.context = context};
+      }
+      for (std::size_t index = 0; index < visits.size(); ++index) cell.visits[index] += visits[index];
     }
-    cell = {.context = context};
   }
 
-  void expand(const Tally& tally) {
-    const Mapping* mapping = (*mappings_)[raw(tally.path())];
-    const auto [plain, by_call, by_jump] = tally.visits;
+  void park(PathId path) {
+    const Cell& cell = cells_[raw(path)];
+    if (last_parked_ == nullptr || last_parked_->first != cell.context)
+      last_parked_ = &*parked_.try_emplace(cell.context).first;
+    last_parked_->second.push_back({path, cell.visits});
+    ++parked_count_;
+  }
+
+  void expand(PathId path, const PathVisits& visits) {
+    const Mapping* mapping = (*mappings_)[raw(path)];
+    const auto [plain, by_call, by_jump] = visits;
     const std::uint64_t runs = std::uint64_t{plain} + by_call + by_jump;
     const FlowTable& flow = blocks_->flow();
-    flow.for_each_block(tally.path(), [&](BlockId id, const Block& /*block*/, bool taken) {
+    flow.for_each_block(path, [&](BlockId id, const Block& /*block*/, bool taken) {
       if (raw(id) >= block_tallies_.size()) block_tallies_.resize(std::size_t{raw(id)} + 1024);
       BlockTally& block = block_tallies_[raw(id)];
       if (block.runs == 0) tallied_blocks_.emplace_back(id, mapping);
       block.runs += runs;
       block.taken += taken ? runs : 0;
     });
-    BlockTally& first = block_tallies_[raw(flow[tally.path()].first)];
+    BlockTally& first = block_tallies_[raw(flow[path].first)];
     first.by_call += by_call;
     first.by_jump += by_jump;
   }
@@ -236,7 +212,9 @@ class BlockTotals final : public PathTotals {
   const Mappings* mappings_;
   std::vector<Cell> cells_;  // By path.
   std::vector<PathId> seen_;
-  tsl::robin_map<std::uint64_t, PathVisits, WordHash> parked_;
+  Parked parked_;
+  Parked::value_type* last_parked_ = nullptr;
+  std::size_t parked_count_ = 0;
   std::uint64_t unsettled_steps_ = 0;
   std::vector<BlockTally> block_tallies_;
   std::vector<std::pair<BlockId, const Mapping*>> tallied_blocks_;

@@ -15,6 +15,14 @@ std::uint32_t position_of(Map& index, const typename Map::key_type& key, std::ve
   return entry->second;
 }
 
+std::array<std::uint64_t, 4> words_of(const Site& site) {
+  return {word_of(site.module, site.function), site.offset, word_of(site.file, site.line), site.instructions};
+}
+
+std::array<std::uint64_t, 3> words_of(const RowKey& key) {
+  return {word_of(key.event, key.context), word_of(key.callers, key.site), key.data};
+}
+
 }  // namespace
 
 Address data_key(DataKey key, Address address) {
@@ -99,10 +107,13 @@ SiteId ProfileBuilder::site(Site site) {
 }
 
 SiteId ProfileBuilder::exact_site(const Site& site) {
-  return SiteId{position_of(
-      index_.sites,
-      {word_of(site.module, site.function), site.offset, word_of(site.file, site.line), site.instructions},
-      profile_.sites, [&] { return site; })};
+  const auto words = words_of(site);
+  std::vector<Site>& sites = profile_.sites;
+  const std::uint32_t position =
+      index_.sites.find_or_add(WordHash{}(words), sites.size(),
+                               [&](std::uint32_t at) { return SameWords{}(words_of(sites[at]), words); });
+  if (position == sites.size()) sites.push_back(site);
+  return SiteId{position};
 }
 
 StackId ProfileBuilder::stack(SiteId site, StackId callers) {
@@ -124,8 +135,13 @@ Address ProfileBuilder::data_name(const std::string& name) {
 }
 
 std::uint32_t ProfileBuilder::row_position(const RowKey& key) {
-  return position_of(index_.rows, {word_of(key.event, key.context), word_of(key.callers, key.site), key.data},
-                     profile_.rows, [&] { return Row{.key = key}; });
+  const auto words = words_of(key);
+  std::vector<Row>& rows = profile_.rows;
+  const std::uint32_t position =
+      index_.rows.find_or_add(WordHash{}(words), rows.size(),
+                              [&](std::uint32_t at) { return SameWords{}(words_of(rows[at].key), words); });
+  if (position == rows.size()) rows.emplace_back().key = key;
+  return position;
 }
 
 void ProfileBuilder::add_edge(const Edge& edge) {
@@ -143,7 +159,7 @@ void ProfileBuilder::note_gaps(GapCause cause, std::uint64_t count) {
 
 void ProfileBuilder::fold_rare_data() {
   std::vector<Row> rows = std::exchange(profile_.rows, {});
-  index_.rows.clear();
+  index_.rows = {};
   const auto rare = rows.begin() + (std::ssize(rows) / 2);
   std::nth_element(rows.begin(), rare, rows.end(), [](const Row& left, const Row& right) {
     return left.measures[Measure::samples] > right.measures[Measure::samples];

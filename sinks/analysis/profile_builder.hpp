@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "base/hash.hpp"
+#include "sinks/analysis/position_index.hpp"
 #include "sinks/analysis/profile.hpp"
 
 namespace tracepipe {
@@ -71,9 +72,9 @@ class ProfileBuilder {
     tsl::robin_map<std::string, std::uint32_t> data_names;
     WordMap<3, std::uint32_t> contexts;
     WordMap<3, std::uint32_t> functions;
-    WordMap<4, std::uint32_t> sites;
+    PositionIndex sites;
     WordMap<1, std::uint32_t> stacks;
-    WordMap<3, std::uint32_t> rows;
+    PositionIndex rows;
     WordMap<3, std::uint32_t> edges;
   };
 

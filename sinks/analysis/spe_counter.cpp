@@ -115,12 +115,18 @@ void SpeCounter::Counts::move_to(Measures& measures) {
     const auto source = static_cast<std::uint16_t>(std::countr_zero(used));
     measures.data_sources.add(source, counted[kCounted.size() + source]);
   }
+  // Most rows get only one cell's counts. A copy gives them their memory at once, and no more than they need.
+  thread_local SparseCounts gathered;
+  const bool is_first = measures.latencies.entries().empty();
+  if (is_first) gathered = measures.latencies;
+  SparseCounts& sum = is_first ? gathered : measures.latencies;
   for (unsigned used = used_in(load16(latencies.data())) | (used_in(load16(&latencies[16])) << 16U);
        used != 0; used &= used - 1) {
     const auto cycles = static_cast<std::uint16_t>(std::countr_zero(used));
     measures[Measure::latency] += std::uint64_t{cycles} * latencies[cycles];
-    measures.latencies.add(cycles, latencies[cycles]);
+    sum.add(cycles, latencies[cycles]);
   }
+  if (is_first) measures.latencies = gathered;
   *this = {};
 }
 
@@ -171,11 +177,11 @@ struct SpeCounter::Stretch {
   Time length{};
   Time latest{};  // After the first.
   std::array<ContextId, 2> contexts{};
-  std::array<SiteId, kMostRecords> sites;
+  std::array<std::array<SiteId, kMostRecords>, 2> sites;  // By profile.
 };
 
 [[gnu::noinline]] void SpeCounter::learn_shape(KnownShape& shape, const SpeSample& record,
-                                               const Stretch& stretch, SiteId site) {
+                                               const Stretch& stretch, std::size_t at) {
   const Increments found = increments_of(record, stretch.midr);
   shape = {kind_and_source_of(record), word_of(stretch.midr, 0) | counted_events(record), found.counted};
   if (!found.rare_source) return;
@@ -183,13 +189,12 @@ struct SpeCounter::Stretch {
   shape.model_and_events = KnownShape{}.model_and_events;
   for (std::size_t index = 0; index < targets_.size(); ++index) {
     Target& target = targets_[index];
-    const RowKey key = target.key_of(stretch.contexts[index],
-                                     index + 1 == targets_.size() ? site : coarse_sites_[raw(site)]);
+    const RowKey key = target.key_of(stretch.contexts[index], stretch.sites[index][at]);
     target.parts.builder.row(key).data_sources.add(*found.rare_source);
   }
 }
 
-// Returns how many of the records belong to the stretch.
+// Returns for how many records it has found them.
 std::size_t SpeCounter::find_sites(const Batch& batch, std::span<const SpeSample> records, Stretch& stretch) {
   const Cells::View cells = targets_.back().cells.view(stretch.contexts[targets_.size() - 1]);
   KnownSite* const known_sites = known_sites_.data();
@@ -202,8 +207,16 @@ std::size_t SpeCounter::find_sites(const Batch& batch, std::span<const SpeSample
   std::uint64_t bias = 0;
   std::uint32_t binary = 0;
   std::uint64_t first_slot = 0;
-  SiteId* site = stretch.sites.data();
-  for (const SpeSample& record : records) {
+  const auto slot_of = [&](const SpeSample& record) -> KnownSite& {
+    return known_sites[(((record.pc() + bias) / 4) + first_slot) & mask];
+  };
+  SiteId* const sites = stretch.sites[targets_.size() - 1].data();
+  std::size_t found = 0;
+  for (const std::size_t most = std::min(records.size(), Stretch::kMostRecords); found < most; ++found) {
+    // Most records have the mapping of the last.
+    constexpr std::size_t kAhead = 24;
+    if (found + kAhead < records.size()) __builtin_prefetch(&slot_of(records[found + kAhead]));
+    const SpeSample& record = records[found];
     if (record.origin != origin || record.time - first >= length) break;
     latest = std::max(latest, record.time - first);
     if (record.pc_mapping != mapping) [[unlikely]] {
@@ -213,16 +226,22 @@ std::size_t SpeCounter::find_sites(const Batch& batch, std::span<const SpeSample
       first_slot = binary * kGoldenRatio >> 40U;
     }
     const std::uint64_t place = record.pc() + bias;
-    KnownSite& known = known_sites[((place / 4) + first_slot) & mask];
+    KnownSite& known = slot_of(record);
     if (known.place != place || known.binary != binary) [[unlikely]] {
       known = {place, binary};
       learn_site(known, batch, record);
     }
     __builtin_prefetch(&cells[known.site], 1);
-    *site++ = known.site;
+    sites[found] = known.site;
   }
   stretch.latest = latest;
-  return static_cast<std::size_t>(site - stretch.sites.data());
+  if (targets_.size() == 1) return found;
+  const Cells::View coarse_cells = targets_.front().cells.view(stretch.contexts.front());
+  for (std::size_t index = 0; index < found; ++index) {
+    stretch.sites.front()[index] = coarse_sites_[raw(sites[index])];
+    __builtin_prefetch(&coarse_cells[stretch.sites.front()[index]], 1);
+  }
+  return found;
 }
 
 template <std::size_t Profiles>
@@ -231,23 +250,22 @@ void SpeCounter::add(std::span<const SpeSample> records, const Stretch& stretch)
   for (std::size_t index = 0; index < Profiles; ++index)
     views[index] = targets_[index].cells.view(stretch.contexts[index]);
   KnownShape* const known_shapes = known_shapes_.data();
-  const SiteId* const coarse_sites = coarse_sites_.data();
   const std::uint64_t model = word_of(stretch.midr, 0);
-  const SiteId* fine_site = stretch.sites.data();
-  for (const SpeSample& record : records) {
+  for (std::size_t at = 0; at < records.size(); ++at) {
+    const SpeSample& record = records[at];
     const std::uint64_t kind_and_source = kind_and_source_of(record);
     const std::uint64_t model_and_events = model | counted_events(record);
     KnownShape& shape =
         known_shapes[(kind_and_source + (model_and_events << 8U)) * kGoldenRatio >> (64 - kShapeBits)];
     if (shape.kind_and_source != kind_and_source || shape.model_and_events != model_and_events) [[unlikely]] {
-      learn_shape(shape, record, stretch, *fine_site);
+      learn_shape(shape, record, stretch, at);
     }
     const Vector16 increments = shape.increments;
     const std::uint16_t latency = record.total_latency;
     const unsigned timed = record.has(SpeField::total_latency) ? 1 : 0;
 #pragma GCC unroll 2
     for (std::size_t index = 0; index < Profiles; ++index) {
-      const SiteId site = index + 1 == Profiles ? *fine_site : coarse_sites[raw(*fine_site)];
+      const SiteId site = stretch.sites[index][at];
       Cells::Cell* cell = &views[index][site];
       if (!views[index].holds(*cell, site)) [[unlikely]] {
         targets_[index].cells.claim(targets_[index].key_of(stretch.contexts[index], site));
@@ -264,7 +282,6 @@ void SpeCounter::add(std::span<const SpeSample> records, const Stretch& stretch)
       if (sum[0] == UINT8_MAX) [[unlikely]]
         targets_[index].cells.empty(*cell);
     }
-    ++fine_site;
   }
 }
 
@@ -282,7 +299,7 @@ std::size_t SpeCounter::count_stretch(const Batch& batch, std::span<const SpeSam
   }
   std::size_t counted = 0;
   for (std::size_t found = Stretch::kMostRecords; found == Stretch::kMostRecords; counted += found) {
-    const auto next = records.subspan(counted, std::min(Stretch::kMostRecords, records.size() - counted));
+    const auto next = records.subspan(counted);
     found = find_sites(batch, next, stretch);
     targets_.size() == 1 ? add<1>(next.first(found), stretch) : add<2>(next.first(found), stretch);
   }

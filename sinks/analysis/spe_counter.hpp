@@ -71,7 +71,7 @@ class SpeCounter {
   std::size_t count_stretch(const Batch& batch, std::span<const SpeSample> records);
   std::size_t find_sites(const Batch& batch, std::span<const SpeSample> records, Stretch& stretch);
   void learn_site(KnownSite& known, const Batch& batch, const SpeSample& record);
-  void learn_shape(KnownShape& shape, const SpeSample& record, const Stretch& stretch, SiteId site);
+  void learn_shape(KnownShape& shape, const SpeSample& record, const Stretch& stretch, std::size_t at);
   template <std::size_t Profiles>
   void add(std::span<const SpeSample> records, const Stretch& stretch);
   Increments increments_of(const SpeSample& record, std::uint32_t midr);
