@@ -1,5 +1,6 @@
 #include <random>
 
+#include "live/model/live_counter.hpp"
 #include "tests/catch.hpp"
 #include "tests/live/updates.hpp"
 #include "tests/support/text.hpp"
@@ -197,6 +198,58 @@ TEST_CASE("whatever the size and the keys, top fills the screen with printable t
              std::ranges::all_of(line, [](char c) { return c >= ' ' && c <= '~'; });
     }));
   }
+}
+
+TEST_CASE("Enter shows the ETM that the workers counted before, in the last seconds or in all", "[top]") {
+  struct Direct final : Viewer {
+    [[nodiscard]] bool ready() const override { return true; }
+    void show(Update update) override { view.add(update); }
+    TopView view;
+  };
+  auto owned = std::make_unique<Direct>();
+  TopView& view = owned->view;
+  const auto sinks = feed_viewer(std::move(owned), TopView::kPlan);
+  REQUIRE(sinks.size() == 1);
+  sinks[0]->begin({});
+  const Sink::ShardMaker make = sinks[0]->shard_maker();
+  Updates updates;
+  for (const Time time : {Time(10s), Time(20s), Time(21s)}) {
+    const std::unique_ptr shard = make();
+    updates.builder.run(time, kMain, "EE", {kMain + 12}).begins = true;
+    updates.builder.feed(*shard);
+    shard->hand_over(Pause::end, {}).apply();
+  }
+  sinks[0]->finish({});
+
+  type(view, "\n");
+  CHECK(rows(view) == std::vector<Strings>{{"100.0%", "15", "3", "3", "+0x0", "0x200"}});
+  type(view, "w");
+  CHECK(rows(view) == std::vector<Strings>{{"100.0%", "10", "2", "2", "+0x0", "0x200"}});
+}
+
+TEST_CASE("ETM blocks keep their counts as they are added up, or turned into rows, to save memory",
+          "[live]") {
+  const std::size_t bytes = GENERATE(std::size_t{3000}, std::size_t{12'000}, kUsualProfileShare);
+  const LiveGroupings groupings{TopView::kPlan.usual, TopView::kPlan.code};
+  struct Counter final : Sink {
+    explicit Counter(const LiveGroupings& groupings) : counts(groupings, kUsualProfileShare) {}
+    void consume(const Batch& batch, const Span& span) override { counts.consume(batch, span); }
+    LiveCounter counts;
+  } counter(groupings);
+  Backlog backlog(groupings, bytes);
+  RollingProfile rolling(kListingGrouping);
+  Updates updates;
+  for (unsigned round = 0; round < 120; ++round) {
+    updates.builder.run(Time(100s + (round * 250ms)), kMain, "EE", {kMain + 12}).begins = true;
+    updates.builder.feed(counter);
+    backlog.add(counter.counts.take());
+    if (round % 12 != 11) continue;
+    const Counted counted = backlog.take();
+    rolling.share(counted.details, {.profile_bytes = bytes}, counted.blocks);
+  }
+  CHECK(rolling.sum(Scope::whole).total()[Measure::instructions] == 120 * 8);
+  CHECK(rolling.sum(Scope::whole).total()[Measure::calls] == 120);
+  CHECK(rolling.sum(Scope::recent).total()[Measure::instructions] == 20 * 8);
 }
 
 TEST_CASE("a sum that outgrows its bound forgets details and no counts", "[live]") {

@@ -1,5 +1,7 @@
 #include "sinks/analysis/aggregator.hpp"
 
+#include <utility>
+
 #include "tests/catch.hpp"
 #include "tests/support/batch_builder.hpp"
 #include "tests/synth/random.hpp"
@@ -13,8 +15,9 @@ namespace {
 using Counts = std::map<std::string, std::uint64_t>;
 
 struct Counting : Sink {
-  explicit Counting(const Grouping& grouping, const AggregatorLimits& limits = {})
-      : aggregator(grouping, limits) {}
+  explicit Counting(const Grouping& grouping, const AggregatorLimits& limits = {},
+                    const std::optional<Grouping>& details = std::nullopt)
+      : aggregator(grouping, limits, details) {}
   void consume(const Batch& batch, const Span& span) override { aggregator.consume(batch, span); }
 
   Aggregator aggregator;
@@ -71,14 +74,42 @@ SpeSample& access(BatchBuilder& builder, Address data, bool store) {
   return record;
 }
 
+// Every count of a profile, by its time, pid, place, length and name.
+using Cells = std::map<std::tuple<Time::rep, int, FileOffset, std::uint32_t, std::string>, std::uint64_t>;
+
+Cells cells_of(const Profile& profile) {
+  Cells cells;
+  for (const Row& row : profile.rows) {
+    const Context& context = profile[row.key.context];
+    const Site& site = profile[row.key.site];
+    const FileOffset place =
+        profile.grouping.code == CodeKey::function ? profile[site.function].start : site.offset;
+    const auto add = [&](const std::string& name, std::uint64_t count) {
+      if (count != 0)
+        cells[{context.time.count(), raw(context.pid), place, site.instructions, name}] += count;
+    };
+    for (std::size_t index = 0; index < kMeasures; ++index)
+      add(std::to_string(index), row.measures.counts[index]);
+    for (const auto& entry : row.measures.latencies.entries())
+      add("latency " + std::to_string(std::uint64_t{entry.key}), entry.count);
+    for (const auto& entry : row.measures.data_sources.entries())
+      add("source " + profile.data_sources[entry.key], entry.count);
+  }
+  return cells;
+}
+
+constexpr Grouping kByProcess{.pid = true, .time_quantum = Time{1000}};
+constexpr Grouping kByAddress{.code = CodeKey::block, .time_quantum = Time{1000}, .listings = true};
+
 }  // namespace
 
 TEST_CASE("tail calls and stubs count as calls, and a loop to a function's start does not", "[profile]") {
-  const bool stacks = GENERATE(false, true);
+  const Grouping grouping =
+      GENERATE(Grouping{}, Grouping{.code = CodeKey::block}, Grouping{.stack_depth = 8});
   BatchBuilder builder;
   builder.map(small_app(), 0x400000);
   run_small_app(builder, 0x400000);
-  const Profile profile = regrouped(profile_of(builder, {.stack_depth = stacks ? 8U : 0U}), {});
+  const Profile profile = regrouped(profile_of(builder, grouping), {});
 
   CHECK(counts_of(profile, Measure::instructions) ==
         Counts{{"main", 5}, {"loop", 8}, {"leaf", 4}, {"stub", 1}});
@@ -123,7 +154,8 @@ TEST_CASE("counts equal a walk of every instruction, however threads, tables and
           "[profile]") {
   constexpr FileOffset kBlocks = 64;
   synth::Random random(GENERATE(1U, 2U, 3U));
-  const Grouping grouping{.pid = true, .stack_depth = GENERATE(0U, 4U)};
+  const Grouping grouping = GENERATE(Grouping{.pid = true}, Grouping{.code = CodeKey::block, .pid = true},
+                                     Grouping{.pid = true, .stack_depth = 4});
 
   // Each block is four instructions and a conditional branch; symbols are cut without regard to them.
   auto app = std::make_shared<FakeBinary>("/bin/app", "aa");
@@ -168,6 +200,93 @@ TEST_CASE("counts equal a walk of every instruction, however threads, tables and
   for (const Profile& part : parts) all.push_back(&part);
   CHECK(counts_of(merged(all, grouping), Measure::instructions) == instructions);
   CHECK(sink.aggregator.take().rows.empty());
+}
+
+TEST_CASE("a path can run more often in a row than its cell can count", "[profile]") {
+  constexpr std::uint32_t kTimes = 1'200'000;
+  BatchBuilder builder;
+  builder.map(small_app(), 0x400000);
+  Run& run = builder.run(Time{1}, 0x400400, "E", {0x400400});
+  builder.batch().steps.resize(kTimes, builder.batch().steps.at(0));
+  run.steps = kTimes;
+  const Profile profile = profile_of(builder, {.code = GENERATE(CodeKey::function, CodeKey::block)});
+  CHECK(counts_of(profile, Measure::instructions) == Counts{{"stub", kTimes}});
+  CHECK(counts_of(profile, Measure::calls) == Counts{{"stub", kTimes}});
+}
+
+TEST_CASE("the details of ETM, once expanded, are what a pass of their own counts", "[profile]") {
+  const auto app = small_app();
+  const auto feed = [&](Counting& sink) {
+    synth::Random random(1);
+    std::vector<BatchBuilder> workers(2);
+    for (BatchBuilder& worker : workers) worker.map(app, 0x400000);
+    for (unsigned turn = 0; turn < 200; ++turn) {
+      BatchBuilder& worker = workers[random.below(2)];
+      worker.thread(thread(static_cast<int>(random.between(1, 4))));
+      run_small_app(worker, 0x400000, Time{random.between(1, 3000)});
+      worker.run(Time{random.between(1, 3000)}, 0x40010c, "E", {0x400300});
+      worker.feed(sink);
+    }
+  };
+  Counting both(kByProcess, {}, kByAddress);
+  Counting processes(kByProcess);
+  Counting addresses(kByAddress);
+  for (Counting* sink : {&both, &processes, &addresses}) feed(*sink);
+
+  const DetailedProfile counted = both.aggregator.take_all();
+  CHECK(cells_of(counted.profile) == cells_of(processes.aggregator.take()));
+  Profile details = counted.details.value();
+  for (const auto& [time, blocks] : counted.blocks) {
+    const Profile part = blocks->expanded(kByAddress, time.value());
+    details = merged(std::array{&std::as_const(details), &part}, kByAddress);
+  }
+  CHECK(cells_of(details) == cells_of(addresses.aggregator.take()));
+}
+
+TEST_CASE("SPE counts equal those of each record alone, with details and without", "[profile]") {
+  // More code than there are cells, with a few instructions that overflow theirs.
+  constexpr std::uint32_t kFunctions = 300;
+  auto app = std::make_shared<FakeBinary>("/bin/app", "aa");
+  for (FileOffset index = 0; index < kFunctions; ++index)
+    app->symbol("f" + std::to_string(index), 1024 * index, 1024);
+  BatchBuilder builder;
+  builder.map(app, 0x400000);
+  synth::Random random(1);
+  for (unsigned turn = 0; turn < 60'000; ++turn) {
+    if (random.percent(1)) builder.thread(thread(static_cast<int>(random.between(1, 3))));
+    const Address pc = 0x400000 + (Address{4} * random.below(random.percent(30) ? 2 : 256 * kFunctions));
+    SpeSample& record = builder.spe(Time{1 + (turn / 30) + (random.percent(1) ? random.below(900) : 0)}, pc);
+    record.operation_class = static_cast<SpeClass>(random.below(3));
+    record.operation = static_cast<std::uint8_t>(random.below(2));
+    record.events = random.below(1U << random.below(12));
+    // By data address, each record is counted alone.
+    set(record, SpeField::data);
+    if (random.percent(80)) {
+      record.source = random.below(7);
+      set(record, SpeField::source);
+    }
+    if (random.percent(95)) {
+      record.total_latency = static_cast<std::uint16_t>(random.below(random.percent(90) ? 34 : 5000));
+      set(record, SpeField::total_latency);
+    }
+  }
+  const Batch& batch = builder.batch();
+  const auto counted = [&](const Grouping& grouping, const std::optional<Grouping>& details) {
+    Aggregator aggregator(grouping, {}, details);
+    for (const Span& span : batch.spans) aggregator.consume(batch, span);
+    return aggregator.take_all();
+  };
+  const Profile alone =
+      counted({.code = CodeKey::block, .pid = true, .time_quantum = Time{1000}, .data = DataKey::page}, {})
+          .profile;
+  const DetailedProfile both = counted(kByProcess, kByAddress);
+
+  CHECK(alone.total()[Measure::samples] == 60'000);
+  CHECK((cells_of(both.profile) == cells_of(regrouped(alone, kByProcess))));
+  CHECK((cells_of(both.details.value()) == cells_of(regrouped(alone, kByAddress))));
+  CHECK((cells_of(counted(kByProcess, {}).profile) == cells_of(both.profile)));
+  CHECK(std::pair(both.profile.first_time, both.profile.last_time) ==
+        std::pair(alone.first_time, alone.last_time));
 }
 
 TEST_CASE("one build adds up wherever it was loaded, and two builds stay apart", "[profile]") {
