@@ -58,7 +58,7 @@ class Draft {
   [[nodiscard]] std::size_t memory() const {
     // Each with its place in the indexes and caches, and its share of spare capacity.
     const Profile& profile = builder_.profile();
-    return (512 * (profile.rows.size() + profile.modules.size() + profile.contexts.size())) +
+    return (512 * (builder_.rows() + profile.modules.size() + profile.contexts.size())) +
            (128 * (profile.functions.size() + profile.stacks.size() + sites_.cached()));
   }
 
@@ -84,7 +84,7 @@ class Draft {
   }
 
   Address key_of_data(const Batch& batch, OriginIndex origin, Address address, Time time) {
-    if (builder_.profile().rows.size() >= fold_data_at_) fold_rare_data();
+    if (builder_.rows() >= fold_data_at_) fold_rare_data();
     if (grouping_.data != DataKey::name) return data_key(grouping_.data, address);
     return builder_.data_name(
         data_names_.at(batch.data_names.get(), batch[origin].pid, address, time).data.name);
@@ -93,7 +93,7 @@ class Draft {
   void fold_rare_data() {
     builder_.fold_rare_data();
     // The other keys alone can need more rows than the limit.
-    fold_data_at_ = std::max(limits_.data_rows, builder_.profile().rows.size() * 3 / 2);
+    fold_data_at_ = std::max(limits_.data_rows, builder_.rows() * 3 / 2);
   }
 
   void count(const Batch& batch, const Sample& sample) {
@@ -196,6 +196,11 @@ class Aggregator::Impl {
     for (Draft& draft : drafts_) draft.consume(batch, span, spe_);
   }
 
+  std::uint32_t consume_records(const Batch& batch, const Span& span, Time from, Time length) {
+    return static_cast<std::uint32_t>(
+        spe_.count(batch, span.of(batch.spe), SpeCounter::Period{from, length}));
+  }
+
   [[nodiscard]] std::size_t memory() const {
     std::size_t bytes = 0;
     for (const Draft& draft : drafts_) bytes += draft.memory();
@@ -205,7 +210,7 @@ class Aggregator::Impl {
 
   [[nodiscard]] std::size_t size() const {
     std::size_t size = flow_->paths();
-    for (const ProfileParts& parts : parts_) size += parts.builder.profile().rows.size();
+    for (const ProfileParts& parts : parts_) size += parts.builder.rows();
     return size;
   }
 
@@ -244,6 +249,9 @@ bool Aggregator::needs_time_order() const { return builds_stacks(grouping()); }
 bool Aggregator::takes_marks() const { return impl_->takes_marks(); }
 void Aggregator::begin(std::string_view host) { impl_->begin(host); }
 void Aggregator::consume(const Batch& batch, const Span& span) { impl_->consume(batch, span); }
+std::uint32_t Aggregator::consume_records(const Batch& batch, const Span& span, Time from, Time length) {
+  return impl_->consume_records(batch, span, from, length);
+}
 std::size_t Aggregator::memory() const { return impl_->memory(); }
 std::size_t Aggregator::size() const { return impl_->size(); }
 Profile Aggregator::take() { return take_all().profile; }

@@ -43,6 +43,9 @@ class Aggregator {
   // Call this from Sink::begin(): no call stack goes on from one recording into the next.
   void begin(std::string_view host = {});
   void consume(const Batch& batch, const Span& span);
+  // Consumes SPE records up to the first whose time is not in this period, and says how many. Not for a
+  // grouping by data.
+  std::uint32_t consume_records(const Batch& batch, const Span& span, Time from, Time length);
 
   // A rough estimate of what take() would free, which is quick to make.
   [[nodiscard]] std::size_t memory() const;

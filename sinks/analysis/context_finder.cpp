@@ -8,7 +8,7 @@ ContextFinder::ContextFinder(ProfileBuilder& builder, std::size_t rows_with_ids)
       quantum_(builder.grouping().time_quantum == Time{} ? kEndOfTime : builder.grouping().time_quantum) {}
 
 bool ContextFinder::keeps_ids() {
-  if (rows_with_ids_ != 0 && builder_.profile().rows.size() >= rows_with_ids_) dropped_ids_ = true;
+  if (rows_with_ids_ != 0 && builder_.rows() >= rows_with_ids_) dropped_ids_ = true;
   return !dropped_ids_;
 }
 

@@ -31,7 +31,7 @@ class FunctionTotals final : public PathTotals {
           cells_.claim({blocks_->rows().event(), context, share.site});
           cells = cells_.view(context);
         }
-        Counts& counts = cells[share.site].counts;
+        Rows::Counts& counts = cells[share.site].counts;
         counts.instructions += runs * share.instructions;
         counts.branches += runs * share.branches;
         counts.calls += (runs * share.calls) + std::exchange(arrivals, 0);
@@ -42,22 +42,28 @@ class FunctionTotals final : public PathTotals {
   void settle() override { cells_.settle(); }
 
  private:
-  struct Counts {
-    static constexpr std::size_t kAlignment = alignof(std::uint64_t);
+  struct Rows {
+    struct Counts {
+      static constexpr std::size_t kAlignment = alignof(std::uint64_t);
 
-    std::uint64_t instructions = 0;
-    std::uint64_t branches = 0;
-    std::uint64_t calls = 0;
+      std::uint64_t instructions = 0;
+      std::uint64_t branches = 0;
+      std::uint64_t calls = 0;
+    };
 
-    void move_to(Measures& measures) {
-      measures[Measure::instructions] += instructions;
-      measures[Measure::samples] += branches;
-      measures[Measure::branches] += branches;
-      measures[Measure::calls] += calls;
-      *this = {};
+    explicit Rows(ProfileBuilder& into) : builder(&into) {}
+
+    void add(std::uint32_t row, const Counts& counts) const {
+      Measures& measures = builder->row_at(row);
+      measures[Measure::instructions] += counts.instructions;
+      measures[Measure::samples] += counts.branches;
+      measures[Measure::branches] += counts.branches;
+      measures[Measure::calls] += counts.calls;
     }
+
+    ProfileBuilder* builder;
   };
-  using Cells = RowCells<Counts>;
+  using Cells = RowCells<Rows>;
 
   // What one visit adds to one site. A path's first share is where it starts.
   struct Share {

@@ -136,12 +136,19 @@ Address ProfileBuilder::data_name(const std::string& name) {
 
 std::uint32_t ProfileBuilder::row_position(const RowKey& key) {
   const auto words = words_of(key);
-  std::vector<Row>& rows = profile_.rows;
-  const std::uint32_t position =
-      index_.rows.find_or_add(WordHash{}(words), rows.size(),
-                              [&](std::uint32_t at) { return SameWords{}(words_of(rows[at].key), words); });
-  if (position == rows.size()) rows.emplace_back().key = key;
+  const std::size_t old = profile_.rows.size();
+  const std::uint32_t position = index_.rows.find_or_add(WordHash{}(words), rows(), [&](std::uint32_t at) {
+    return SameWords{}(words_of(at < old ? profile_.rows[at].key : new_rows_[at - old]), words);
+  });
+  if (position == rows()) new_rows_.push_back(key);
   return position;
+}
+
+void ProfileBuilder::add_new_rows() {
+  if (rows() > profile_.rows.capacity())
+    profile_.rows.reserve(std::max(rows(), 2 * profile_.rows.capacity()));
+  for (const RowKey& key : new_rows_) profile_.rows.emplace_back().key = key;
+  new_rows_.clear();
 }
 
 void ProfileBuilder::add_edge(const Edge& edge) {
@@ -158,6 +165,7 @@ void ProfileBuilder::note_gaps(GapCause cause, std::uint64_t count) {
 }
 
 void ProfileBuilder::fold_rare_data() {
+  add_new_rows();
   std::vector<Row> rows = std::exchange(profile_.rows, {});
   index_.rows = {};
   const auto rare = rows.begin() + (std::ssize(rows) / 2);
@@ -173,6 +181,7 @@ void ProfileBuilder::fold_rare_data() {
 }
 
 Profile ProfileBuilder::take() {
+  add_new_rows();
   index_ = {};
   return std::exchange(profile_, Profile{.grouping = grouping()});
 }

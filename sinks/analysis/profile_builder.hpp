@@ -45,9 +45,14 @@ class ProfileBuilder {
 
   // Valid until the next call.
   [[nodiscard]] Measures& row(const RowKey& key) { return row_at(row_position(key)); }
-  // A position holds until rare data is folded, or the profile is taken.
+  // A position holds until rare data is folded, or the profile is taken. New rows join the profile only when
+  // one is next asked for, so that many can do so without the others being moved again and again.
   [[nodiscard]] std::uint32_t row_position(const RowKey& key);
-  [[nodiscard]] Measures& row_at(std::uint32_t position) { return profile_.rows[position].measures; }
+  [[nodiscard]] Measures& row_at(std::uint32_t position) {
+    if (position >= profile_.rows.size()) add_new_rows();
+    return profile_.rows[position].measures;
+  }
+  [[nodiscard]] std::size_t rows() const { return profile_.rows.size() + new_rows_.size(); }
   void add_edge(const Edge& edge);
   void note_gaps(GapCause cause, std::uint64_t count);
   void note_time(Time time) {
@@ -78,7 +83,10 @@ class ProfileBuilder {
     WordMap<3, std::uint32_t> edges;
   };
 
+  void add_new_rows();
+
   Profile profile_;
+  std::vector<RowKey> new_rows_;
   Indexes index_;
 };
 

@@ -7,10 +7,12 @@
 namespace tracepipe {
 
 // A row is spread over several cache lines and found by a hash lookup. So counts first gather in a small
-// cell, which stands for one row at a time. `Counts` has move_to(Measures&), which leaves it empty.
-template <class Counts>
+// cell, which stands for one row at a time. `Rows` takes them from there, by add(position, const Counts&).
+template <class Rows>
 class RowCells {
  public:
+  using Counts = typename Rows::Counts;
+
   struct alignas(Counts::kAlignment) Cell {
     Counts counts;
     std::uint64_t key = kFree;  // Context and site.
@@ -31,7 +33,7 @@ class RowCells {
     }
   };
 
-  explicit RowCells(ProfileBuilder& builder) : builder_(&builder) {}
+  explicit RowCells(ProfileBuilder& builder) : builder_(&builder), rows_(builder) {}
 
   [[nodiscard]] View view(ContextId context) {
     if (cells_.empty()) cells_.resize(kLeastCells);
@@ -48,10 +50,10 @@ class RowCells {
     cell.row = builder_->row_position(key);
   }
 
-  [[nodiscard]] Measures& row_of(const Cell& cell) { return builder_->row_at(cell.row); }
-  [[gnu::noinline]] void empty(Cell& cell) { cell.counts.move_to(row_of(cell)); }
+  [[nodiscard]] Rows& rows() { return rows_; }
+  [[gnu::noinline]] void empty(Cell& cell) { rows_.add(cell.row, std::exchange(cell.counts, {})); }
 
-  // Moves every count into the builder, and forgets the rows.
+  // Empties every cell, and forgets their rows.
   void settle() {
     for (const std::uint32_t index : claimed_) {
       empty(cells_[index]);
@@ -83,6 +85,7 @@ class RowCells {
   }
 
   ProfileBuilder* builder_;
+  Rows rows_;
   std::vector<Cell> cells_;  // A power of two.
   std::vector<std::uint32_t> claimed_;
 };

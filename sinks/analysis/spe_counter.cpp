@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <bit>
+#include <algorithm>
 
 #include "decode/spe/spe_names.hpp"
 
@@ -12,14 +12,9 @@ namespace {
 constexpr std::size_t kLeastKnownSites = 16384;
 constexpr std::size_t kMostKnownSites = 65536;
 constexpr unsigned kShapeBits = 10;
-constexpr std::size_t kMostLongLatencies = 4096;
 constexpr SiteId kUnknownSite{~std::uint32_t{0}};
 
-// The measures that a record adds 0 or 1 to.
-constexpr auto kCounted = std::to_array({Measure::samples, Measure::loads, Measure::stores, Measure::branches,
-                                         Measure::mispredicted, Measure::remote_accesses,
-                                         Measure::l1d_accesses, Measure::l1d_misses, Measure::llc_accesses,
-                                         Measure::llc_misses, Measure::tlb_accesses, Measure::tlb_misses});
+constexpr auto kCounted = SpeCounts::kMeasures;
 using Ones = std::array<std::uint8_t, sizeof(Vector16)>;
 
 constexpr void set(Ones& increments, Measure measure, bool value) {
@@ -62,8 +57,6 @@ constexpr auto kByKind = [] {
   return table;
 }();
 
-constexpr std::size_t kCellSources = sizeof(Vector16) - kCounted.size();
-
 // Those that kByEvents goes by.
 constexpr std::uint64_t counted_events(const SpeSample& record) {
   return (record.events >> raw(SpeEvent::l1d_access)) % kByEvents.size();
@@ -74,14 +67,6 @@ constexpr std::uint64_t kind_and_source_of(const SpeSample& record) {
   return record.source | (std::uint64_t{record.fields} << 32U) |
          (std::uint64_t{raw(record.operation_class)} << 48U) | (std::uint64_t{record.operation} << 56U);
 }
-
-void add_latency(Measures& measures, std::uint16_t cycles) {
-  measures[Measure::latency] += cycles;
-  measures.latencies.add(latency_bucket(cycles));
-}
-
-// Bit n is set if byte n is not 0.
-unsigned used_in(Vector16 counts) { return low_bits(reinterpret_cast<Vector16>(counts != 0)); }
 
 }  // namespace
 
@@ -94,40 +79,6 @@ SpeCounter::SpeCounter(std::span<const ProfileParts> profiles) {
 RowKey SpeCounter::Target::key_of(ContextId context, SiteId site) {
   if (!event) event = parts.builder.event(Event::Kind::spe, "spe");
   return {.event = *event, .context = context, .site = site};
-}
-
-void SpeCounter::Target::add_long_latencies() {
-  constexpr std::size_t kAhead = 4;
-  for (std::size_t index = 0; index < long_latencies.size(); ++index) {
-    if (index + (2 * kAhead) < long_latencies.size()) {
-      __builtin_prefetch(&parts.builder.row_at(long_latencies[index + (2 * kAhead)].row).latencies, 1);
-      __builtin_prefetch(parts.builder.row_at(long_latencies[index + kAhead].row).latencies.entries().data(),
-                         1);
-    }
-    add_latency(parts.builder.row_at(long_latencies[index].row), long_latencies[index].cycles);
-  }
-  long_latencies.clear();
-}
-
-void SpeCounter::Counts::move_to(Measures& measures) {
-  for (std::size_t index = 0; index < kCounted.size(); ++index) measures[kCounted[index]] += counted[index];
-  for (unsigned used = used_in(counted) >> kCounted.size(); used != 0; used &= used - 1) {
-    const auto source = static_cast<std::uint16_t>(std::countr_zero(used));
-    measures.data_sources.add(source, counted[kCounted.size() + source]);
-  }
-  // Most rows get only one cell's counts. A copy gives them their memory at once, and no more than they need.
-  thread_local SparseCounts gathered;
-  const bool is_first = measures.latencies.entries().empty();
-  if (is_first) gathered = measures.latencies;
-  SparseCounts& sum = is_first ? gathered : measures.latencies;
-  for (unsigned used = used_in(load16(latencies.data())) | (used_in(load16(&latencies[16])) << 16U);
-       used != 0; used &= used - 1) {
-    const auto cycles = static_cast<std::uint16_t>(std::countr_zero(used));
-    measures[Measure::latency] += std::uint64_t{cycles} * latencies[cycles];
-    sum.add(cycles, latencies[cycles]);
-  }
-  if (is_first) measures.latencies = gathered;
-  *this = {};
 }
 
 std::uint16_t SpeCounter::source_of(std::uint32_t midr, std::uint32_t code) {
@@ -146,12 +97,8 @@ std::uint16_t SpeCounter::source_of(std::uint32_t midr, std::uint32_t code) {
   Increments increments{.counted =
                             load16(kByEvents[counted_events(record)].data()) | load16(kByKind[kind].data())};
   if (kind != kLoad || !record.has(SpeField::source)) return increments;
-  const std::uint16_t source = source_of(midr, record.source);
-  if (source < kCellSources) {
-    increments.counted[kCounted.size() + source] = 1;
-  } else {
-    increments.rare_source = source;
-  }
+  increments.source = source_of(midr, record.source);
+  if (*increments.source < SpeCounts::kSources) increments.counted[kCounted.size() + *increments.source] = 1;
   return increments;
 }
 
@@ -184,13 +131,13 @@ struct SpeCounter::Stretch {
                                                const Stretch& stretch, std::size_t at) {
   const Increments found = increments_of(record, stretch.midr);
   shape = {kind_and_source_of(record), word_of(stretch.midr, 0) | counted_events(record), found.counted};
-  if (!found.rare_source) return;
-  // Each record with such a source has to come this way.
+  if (found.source.value_or(0) < SpeCounts::kSources) return;
+  // A source that has no place in a cell brings each of its records this way.
   shape.model_and_events = KnownShape{}.model_and_events;
   for (std::size_t index = 0; index < targets_.size(); ++index) {
     Target& target = targets_[index];
     const RowKey key = target.key_of(stretch.contexts[index], stretch.sites[index][at]);
-    target.parts.builder.row(key).data_sources.add(*found.rare_source);
+    target.cells.rows().add_source(target.parts.builder.row_position(key), *found.source);
   }
 }
 
@@ -272,12 +219,12 @@ void SpeCounter::add(std::span<const SpeSample> records, const Stretch& stretch)
         views[index] = targets_[index].cells.view(stretch.contexts[index]);
         cell = &views[index][site];
       }
-      Counts& counts = cell->counts;
+      SpeCounts& counts = cell->counts;
       const Vector16 sum = counts.counted += increments;
-      if (latency < Counts::kLatencies) [[likely]] {
+      if (latency < SpeCounts::kLatencies) [[likely]] {
         counts.latencies[latency] = static_cast<std::uint8_t>(counts.latencies[latency] + timed);
       } else {
-        targets_[index].long_latencies.push_back({cell->row, latency});
+        targets_[index].cells.rows().add_latency(cell->row, latency);
       }
       if (sum[0] == UINT8_MAX) [[unlikely]]
         targets_[index].cells.empty(*cell);
@@ -285,13 +232,13 @@ void SpeCounter::add(std::span<const SpeSample> records, const Stretch& stretch)
   }
 }
 
-// Returns how many records it has counted.
-std::size_t SpeCounter::count_stretch(const Batch& batch, std::span<const SpeSample> records) {
+// Goes on for at most `length` from the first record's time. Returns how many records it has counted.
+std::size_t SpeCounter::count_stretch(const Batch& batch, std::span<const SpeSample> records, Time length) {
   Stretch stretch;
   stretch.origin = records.front().origin;
   stretch.midr = batch[stretch.origin].midr;
   const Time first = stretch.first = records.front().time;
-  stretch.length = first == kNoTime || first == kEndOfTime ? Time{1} : kEndOfTime - first;
+  stretch.length = first == kNoTime || first == kEndOfTime ? Time{1} : std::min(length, kEndOfTime - first);
   for (std::size_t index = 0; index < targets_.size(); ++index) {
     ContextFinder& finder = targets_[index].parts.contexts;
     stretch.contexts[index] = finder.of(batch, stretch.origin, first);
@@ -310,15 +257,22 @@ std::size_t SpeCounter::count_stretch(const Batch& batch, std::span<const SpeSam
   return counted;
 }
 
-void SpeCounter::count(const Batch& batch, std::span<const SpeSample> records) {
+std::size_t SpeCounter::count(const Batch& batch, std::span<const SpeSample> records,
+                              const std::optional<Period>& within) {
   known_shapes_.resize(std::size_t{1} << kShapeBits);
   if (known_sites_.empty()) known_sites_.resize(kLeastKnownSites);
   if (site_misses_ > kLeastKnownSites / 4 && known_sites_.size() < kMostKnownSites)
     known_sites_.assign(kMostKnownSites, {});
-  while (!records.empty()) records = records.subspan(count_stretch(batch, records));
-  for (Target& target : targets_) {
-    if (target.long_latencies.size() >= kMostLongLatencies) target.add_long_latencies();
+  std::size_t counted = 0;
+  while (counted < records.size()) {
+    const Time passed = within ? records[counted].time - within->from : Time{};
+    if (within && passed >= within->length) break;
+    counted += count_stretch(batch, records.subspan(counted), within ? within->length - passed : kEndOfTime);
   }
+  for (Target& target : targets_) {
+    if (target.cells.rows().is_full()) target.cells.rows().settle();
+  }
+  return counted;
 }
 
 void SpeCounter::count(const Batch& batch, const SpeSample& record, Address data) {
@@ -331,9 +285,13 @@ void SpeCounter::count(const Batch& batch, const SpeSample& record, Address data
   key.data = data;
   const Increments increments = increments_of(record, origin.midr);
   Measures& measures = builder.row(key);
-  Counts{.counted = increments.counted}.move_to(measures);
-  if (increments.rare_source) measures.data_sources.add(*increments.rare_source);
-  if (record.has(SpeField::total_latency)) add_latency(measures, record.total_latency);
+  for (std::size_t index = 0; index < kCounted.size(); ++index)
+    measures[kCounted[index]] += increments.counted[index];
+  if (increments.source) measures.data_sources.add(*increments.source);
+  if (record.has(SpeField::total_latency)) {
+    measures[Measure::latency] += record.total_latency;
+    measures.latencies.add(latency_bucket(record.total_latency));
+  }
   if (record.is_store() && origin.cpu != kNoCpu)
     measures.writers.add(static_cast<std::uint16_t>(raw(origin.cpu)));
 }
@@ -341,7 +299,7 @@ void SpeCounter::count(const Batch& batch, const SpeSample& record, Address data
 void SpeCounter::settle() {
   for (Target& target : targets_) {
     target.cells.settle();
-    target.add_long_latencies();
+    target.cells.rows().settle();
     target.event.reset();
   }
   std::ranges::fill(known_sites_, KnownSite{});

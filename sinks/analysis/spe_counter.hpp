@@ -1,8 +1,8 @@
 #pragma once
 
-#include "base/vector16.hpp"
 #include "sinks/analysis/block_counter.hpp"
 #include "sinks/analysis/row_cells.hpp"
+#include "sinks/analysis/spe_rows.hpp"
 
 namespace tracepipe {
 
@@ -10,10 +10,17 @@ namespace tracepipe {
 // then tells code apart more finely.
 class SpeCounter {
  public:
+  struct Period {
+    Time from{};
+    Time length{};
+  };
+
   explicit SpeCounter(std::span<const ProfileParts> profiles);
 
-  // For groupings that have no data key.
-  void count(const Batch& batch, std::span<const SpeSample> records);
+  // For groupings that have no data key. Stops at a record that is not `within`, and says how many it
+  // counted.
+  std::size_t count(const Batch& batch, std::span<const SpeSample> records,
+                    const std::optional<Period>& within = {});
   // For the others, whose rows are too many for a cell each. Only into the first profile.
   void count(const Batch& batch, const SpeSample& record, Address data);
 
@@ -21,37 +28,21 @@ class SpeCounter {
   void settle();
 
  private:
-  struct Counts {
-    static constexpr std::size_t kAlignment = 64;
-    static constexpr std::size_t kLatencies = 32;
+  using Cells = RowCells<SpeRows>;
 
-    Vector16 counted{};  // As kCounted, and then the first few data sources.
-    std::array<std::uint8_t, kLatencies> latencies{};
-
-    void move_to(Measures& measures);
-  };
-  using Cells = RowCells<Counts>;
-
-  // One that has no place in a cell.
-  struct LongLatency {
-    std::uint32_t row = 0;
-    std::uint16_t cycles = 0;
-  };
   struct Target {
     ProfileParts parts;
     Cells cells;
     std::optional<EventId> event;
-    std::vector<LongLatency> long_latencies;  // They wait, so that their rows can be fetched ahead.
 
     [[nodiscard]] RowKey key_of(ContextId context, SiteId site);
-    void add_long_latencies();
   };
   struct KnownSite {
     std::uint64_t place = 0;
     std::uint32_t binary = ~std::uint32_t{0};
     SiteId site{};  // In the last profile.
   };
-  // What the records that agree in their kind, events and data source add to Counts::counted.
+  // What the records that agree in their kind, events and data source add to SpeCounts::counted.
   struct KnownShape {
     std::uint64_t kind_and_source = 0;
     std::uint64_t model_and_events = ~std::uint64_t{0};
@@ -63,12 +54,12 @@ class SpeCounter {
   };
   struct Increments {
     Vector16 counted{};
-    std::optional<std::uint16_t> rare_source;  // One that has no place there.
+    std::optional<std::uint16_t> source;
   };
 
   struct Stretch;
 
-  std::size_t count_stretch(const Batch& batch, std::span<const SpeSample> records);
+  std::size_t count_stretch(const Batch& batch, std::span<const SpeSample> records, Time length);
   std::size_t find_sites(const Batch& batch, std::span<const SpeSample> records, Stretch& stretch);
   void learn_site(KnownSite& known, const Batch& batch, const SpeSample& record);
   void learn_shape(KnownShape& shape, const SpeSample& record, const Stretch& stretch, std::size_t at);

@@ -78,6 +78,16 @@ void StepCounter::split(const Batch& batch, const Span& span, const std::vector<
     enter_step_of(items[part.begin].time);
     const auto [setting, from, to] = current_->first;
     const Time length = setting == StepKey::kTimeless ? Time{1} : to - from;
+    // SPE records are so many that they are not looked at twice. A call stack has to hear of every span.
+    if (span.kind == ItemKind::spe && !grouping_.etm_stacks) {
+      part.end = span.end;
+      part.end = part.begin + current_->second.counts.consume_records(batch, part, from, length);
+      if (part.end != part.begin) {
+        newest_ = std::max({newest_, items[part.begin].time, items[part.end - 1].time});
+        close_if_full();
+        continue;
+      }
+    }
     for (part.end = part.begin; part.end != span.end; ++part.end) {
       if (items[part.end].time - from >= length || last_time_of(batch, items[part.end]) - from >= length)
         break;
@@ -98,8 +108,6 @@ void StepCounter::split(const Batch& batch, const Span& span, const std::vector<
 }
 
 void StepCounter::count(const Batch& batch, const Span& span) {
-  // A step of very many stacks is handed over in parts, which the summariser makes smaller.
-  constexpr std::size_t kMostMemory = std::size_t{48} << 20U;
   Open& step = current_->second;
   if (span.kind == ItemKind::kept) {
     for (const KeptTrace& kept : span.of(batch.kept)) step.deferred += kept.decoded ? 0 : 1;
@@ -111,7 +119,13 @@ void StepCounter::count(const Batch& batch, const Span& span) {
     }
   }
   step.counts.consume(batch, span);
-  if (step.counts.memory() > kMostMemory) close(open_.find(current_->first));
+  close_if_full();
+}
+
+// A step of very many stacks is handed over in parts, which the summariser makes smaller.
+void StepCounter::close_if_full() {
+  constexpr std::size_t kMostMemory = std::size_t{48} << 20U;
+  if (current_->second.counts.memory() > kMostMemory) close(open_.find(current_->first));
 }
 
 // What has no time belongs to the step of what came before it, if there is one.

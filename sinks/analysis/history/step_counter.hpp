@@ -84,6 +84,7 @@ class StepCounter {
   template <class Item>
   void split(const Batch& batch, const Span& span, const std::vector<Item>& items);
   void count(const Batch& batch, const Span& span);
+  void close_if_full();
   void enter_step_of(Time time);
   Steps::iterator close(Steps::iterator step);
 
