@@ -1,14 +1,14 @@
 # Cold code sets the work up, or presents its result. It does nothing for each sample, so the time to
 # compile it matters more than its speed. A file that no pattern here matches is fully optimised.
 set(cold_patterns
-  "cli/.*" "record/.*" "live/(top|web)/.*" "live/model/(table|vitals)"
+  "cli/[^/]*" "cli/(commands|page)/.*" "record/.*" "live/(top|web)/.*" "live/model/(table|vitals)"
   "base/(error|gzip|names|stop_requests|units)"
   "ingest/(file_header|gap_advice|input_reader|stream_info|trace_units)"
   "decode/binaries/(containers|kernel)/(cgroup_path|container_names|kernel_finder|kernel_binary)"
   "decode/binaries/(build_id.*|debug_file|debuginfod|declarations|file_finder|host_match|regular_file)"
   "decode/binaries/(running_process|jit/(jit_finder|jit_identity|jit_places|unnamed_code))"
   "store/(ring/.*|history/folder.*|stored_extent|time_selection)"
-  "sinks/analysis/(diff.*|flame|report.*|result_table|table_header|history/history_(output|text))"
+  "sinks/analysis/(diff.*|flame|report.*|result_table|history/history_(output|text))"
   "sinks/analysis/(calls/call_tables|code/(annotation.*|coverage|sharing_table|source_files))"
   "sinks/export/(clickhouse/.*|svg/.*|compiler/(binary_choice|branch_formats|branch_sink))"
   "sinks/export/(empty_export|folded|lcov|pprof|profile_sinks)"
