@@ -24,6 +24,7 @@ std::vector<TimedBlocks> BlockHoard::fit(std::size_t most_bytes) {
   for (auto& [second, parts] : seconds_) {
     if (bytes_ <= enough || parts.size() == 1) continue;
     std::vector<const BlockCounts*> pointers;
+    pointers.reserve(parts.size());
     for (const auto& part : parts) {
       pointers.push_back(part.get());
       bytes_ -= part->memory();

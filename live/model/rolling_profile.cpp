@@ -61,7 +61,11 @@ void RollingProfile::add(const Profile& profile, const ProfilePtr& shared,
 
   for (const auto& [second, counts] : spilled) {
     auto rows = std::make_shared<const Profile>(counts->expanded(grouping_));
-    second ? add_slice(std::move(rows), *second, most_bytes) : older_.add(std::move(rows), most_bytes);
+    if (second) {
+      add_slice(std::move(rows), *second, most_bytes);
+    } else {
+      older_.add(std::move(rows), most_bytes);
+    }
   }
 
   std::map<Time, std::vector<const Row*>> by_time;

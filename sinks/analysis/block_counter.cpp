@@ -43,6 +43,11 @@ Arrival arrival_after(const Mapping& mapping, const Block& block, bool taken) {
   return block.kind == BranchKind::jump ? Arrival::by_unknown_jump : Arrival::plain;
 }
 
+bool has_nameless_target(const Mapping& mapping, const Block& block) {
+  return is_branch(block.kind) && gives_target(mapping, block) &&
+         mapping.binary->symbol_at(block.target()) == nullptr;
+}
+
 Arrival arrival_from(const Mapping& mapping, FileOffset jump, const Batch& batch, Location target) {
   return mapping.binary->symbol_at(jump) == batch.symbol_at(target) ? Arrival::plain : Arrival::by_jump;
 }
@@ -65,14 +70,17 @@ BlockRows::Known BlockRows::describe(const Mapping& mapping, const Block& block)
   profile_.sites.split(mapping, block, parts_);
   known.parts = static_cast<std::uint32_t>(parts_.size()) - known.first_part;
   known.starts_function = starts_function(mapping, block.start);
-  if (is_branch(block.kind) && gives_target(mapping, block)) {
-    const Binary& binary = *mapping.binary;
-    known.enters_function =
-        is_call(block.kind) || (starts_function(mapping, block.target()) &&
-                                binary.symbol_at(block.last()) != binary.symbol_at(block.target()));
-    if (known.enters_function) known.callee = profile_.sites.site_at(mapping, block.target());
-  }
   return known;
+}
+
+void BlockRows::find_callee(const Mapping& mapping, const Block& block, Known& known) {
+  known.knows_callee = true;
+  if (!is_branch(block.kind) || !gives_target(mapping, block)) return;
+  const Binary& binary = *mapping.binary;
+  known.enters_function =
+      is_call(block.kind) || (starts_function(mapping, block.target()) &&
+                              binary.symbol_at(block.last()) != binary.symbol_at(block.target()));
+  if (known.enters_function) known.callee = profile_.sites.site_at(mapping, block.target());
 }
 
 Measures& BlockRows::row(CallScope scope, SiteId site) {
@@ -107,14 +115,17 @@ const Mapping& BlockCounter::hold(const MappingPtr& mapping) {
               .first->second;
 }
 
-const BlockRows::Known& BlockCounter::learn(const Mapping& mapping, BlockId id) {
+const BlockRows::Known& BlockCounter::learn(const Mapping& mapping, BlockId id, bool taken) {
   if (raw(id) >= blocks_.size()) blocks_.resize(std::size_t{raw(id)} + 1024);
-  return blocks_[raw(id)] = rows_.describe(mapping, flow()[id]);
+  BlockRows::Known& known = blocks_[raw(id)];
+  if (known.parts == 0) known = rows_.describe(mapping, flow()[id]);
+  if (taken) rows_.find_callee(mapping, flow()[id], known);
+  return known;
 }
 
 void BlockCounter::count(CallScope scope, const Mapping& mapping, BlockId block, std::uint64_t runs,
                          std::uint64_t taken) {
-  const BlockRows::Known& known = look_up(mapping, block);
+  const BlockRows::Known& known = look_up(mapping, block, taken != 0);
   const Grouping& grouping = profile().builder.grouping();
   StackId inner = scope.callers;
   if (known.enters_function && taken != 0 && grouping.stack_depth != 0 && grouping.etm_stacks &&

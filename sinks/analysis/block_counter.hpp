@@ -30,6 +30,8 @@ enum class Arrival : std::uint8_t {
 
 // How flow arrives at what follows `block`.
 [[nodiscard]] Arrival arrival_after(const Mapping& mapping, const Block& block, bool taken);
+// Whether `block` gives the target of its branch, and no symbol is known there.
+[[nodiscard]] bool has_nameless_target(const Mapping& mapping, const Block& block);
 // Decides a by_unknown_jump.
 [[nodiscard]] Arrival arrival_from(const Mapping& mapping, FileOffset jump, const Batch& batch,
                                    Location target);
@@ -51,6 +53,7 @@ class BlockRows {
     std::uint32_t first_part = 0;
     std::uint32_t parts = 0;  // 0 until the block has been looked up.
     SiteId callee{};
+    bool knows_callee = false;
     bool enters_function = false;  // Its branch, when taken, counts as a call of `callee`.
     bool starts_function = false;
   };
@@ -61,6 +64,8 @@ class BlockRows {
   [[nodiscard]] EventId event() const { return event_; }
 
   [[nodiscard]] Known describe(const Mapping& mapping, const Block& block);
+  // Only for a branch that has been taken: a stored file names no code that has yet to run.
+  void find_callee(const Mapping& mapping, const Block& block, Known& known);
   // Valid until another block is described.
   [[nodiscard]] std::span<const BlockPart> parts_of(const Known& block) const {
     return std::span(parts_).subspan(block.first_part, block.parts);
@@ -91,8 +96,10 @@ class BlockCounter {
   [[nodiscard]] const Mapping& hold(const MappingPtr& mapping);
 
   // Valid until another block is looked up.
-  [[nodiscard]] const BlockRows::Known& look_up(const Mapping& mapping, BlockId id) {
-    return raw(id) < blocks_.size() && blocks_[raw(id)].parts != 0 ? blocks_[raw(id)] : learn(mapping, id);
+  [[nodiscard]] const BlockRows::Known& look_up(const Mapping& mapping, BlockId id, bool taken = false) {
+    const bool known =
+        raw(id) < blocks_.size() && blocks_[raw(id)].parts != 0 && (!taken || blocks_[raw(id)].knows_callee);
+    return known ? blocks_[raw(id)] : learn(mapping, id, taken);
   }
 
   void count(CallScope scope, const Mapping& mapping, BlockId block, std::uint64_t runs, std::uint64_t taken);
@@ -100,7 +107,7 @@ class BlockCounter {
                       std::uint64_t by_jump);
 
  private:
-  const BlockRows::Known& learn(const Mapping& mapping, BlockId id);
+  const BlockRows::Known& learn(const Mapping& mapping, BlockId id, bool taken);
 
   BlockRows rows_;
   std::shared_ptr<const FlowTable> flow_;

@@ -6,12 +6,11 @@
 namespace tracepipe {
 
 std::uint32_t BlockCounts::position_of(const Mapping& mapping) {
-  if (!mappings_.empty() && mappings_[last_mapping_].serial == mapping.serial) return last_mapping_;
   const auto [entry, added] =
       positions_.try_emplace({mapping.binary->serial(), mapping.offset, mapping.length},
                              static_cast<std::uint32_t>(mappings_.size()));
   if (added) mappings_.emplace_back(mapping).jit.reset();
-  return last_mapping_ = entry->second;
+  return entry->second;
 }
 
 void BlockCounts::add(const Mapping& mapping, const Block& block, const BlockTally& tally) {
@@ -65,7 +64,8 @@ Profile BlockCounts::expanded(const Grouping& grouping, Time time) const {
                       .instructions = entry.instructions,
                       .displacement = entry.displacement,
                       .kind = entry.kind};
-    const BlockRows::Known known = rows.describe(mappings_[entry.mapping], block);
+    BlockRows::Known known = rows.describe(mappings_[entry.mapping], block);
+    if (entry.tally.taken != 0) rows.find_callee(mappings_[entry.mapping], block, known);
     rows.count(scope, known, kEmptyStack, entry.tally.runs, entry.tally.taken);
     rows.count_arrivals(scope, known, entry.tally.by_call, entry.tally.by_jump);
   }

@@ -50,7 +50,6 @@ class BlockCounts {
 
   std::vector<Mapping> mappings_;
   WordMap<3, std::uint32_t> positions_;
-  std::uint32_t last_mapping_ = 0;
   std::vector<Entry> entries_;
 };
 

@@ -8,113 +8,8 @@
 namespace tracepipe {
 namespace {
 
-// For groupings by function or coarser, where a path adds to only a row or two. What it adds is worked out
-// once, so the cost does not depend on the number of CPUs or processes that run it.
-class FunctionTotals final : public PathTotals {
- public:
-  FunctionTotals(BlockCounter& blocks, const Mappings& mappings)
-      : blocks_(&blocks), mappings_(&mappings), cells_(blocks.profile().builder) {}
-
-  void add(ContextId context, std::span<const VisitedPath> paths, std::uint32_t /*steps*/) override {
-    context = blocks_->profile().contexts.renewed(context);
-    known_.resize(mappings_->size());
-    Cells::View cells = cells_.view(context);
-    for (const auto& [path, visits] : paths) {
-      const Known& known = known_[raw(path)];
-      if (known.shares == 0) [[unlikely]]
-        learn(path);
-      const auto [plain, by_call, by_jump] = visits;
-      const std::uint64_t runs = std::uint64_t{plain} + by_call + by_jump;
-      std::uint64_t arrivals = by_call + (std::uint64_t{by_jump} * known.starts_function);
-      for (const Share& share : std::span(shares_).subspan(known.first_share, known.shares)) {
-        if (!cells.holds(cells[share.site], share.site)) [[unlikely]] {
-          cells_.claim({blocks_->rows().event(), context, share.site});
-          cells = cells_.view(context);
-        }
-        Rows::Counts& counts = cells[share.site].counts;
-        counts.instructions += runs * share.instructions;
-        counts.branches += runs * share.branches;
-        counts.calls += (runs * share.calls) + std::exchange(arrivals, 0);
-      }
-    }
-  }
-
-  void settle() override { cells_.settle(); }
-
- private:
-  struct Rows {
-    struct Counts {
-      static constexpr std::size_t kAlignment = alignof(std::uint64_t);
-
-      std::uint64_t instructions = 0;
-      std::uint64_t branches = 0;
-      std::uint64_t calls = 0;
-    };
-
-    explicit Rows(ProfileBuilder& into) : builder(&into) {}
-
-    void add(std::uint32_t row, const Counts& counts) const {
-      Measures& measures = builder->row_at(row);
-      measures[Measure::instructions] += counts.instructions;
-      measures[Measure::samples] += counts.branches;
-      measures[Measure::branches] += counts.branches;
-      measures[Measure::calls] += counts.calls;
-    }
-
-    ProfileBuilder* builder;
-  };
-  using Cells = RowCells<Rows>;
-
-  // What one visit adds to one site. A path's first share is where it starts.
-  struct Share {
-    SiteId site{};
-    std::uint32_t instructions = 0;
-    std::uint16_t branches = 0;
-    std::uint16_t calls = 0;
-  };
-
-  struct Known {
-    std::uint32_t first_share = 0;
-    std::uint32_t shares : 31 = 0;
-    std::uint32_t starts_function : 1 = 0;
-  };
-
-  [[gnu::noinline]] void learn(PathId path) {
-    const Mapping& mapping = *(*mappings_)[raw(path)];
-    const std::size_t first = shares_.size();
-    const auto share_of = [&](SiteId site) -> Share& {
-      constexpr std::size_t kMostSearched = 8;
-      for (std::size_t at = shares_.size(); at > first && shares_.size() - at < kMostSearched; --at) {
-        if (shares_[at - 1].site == site) return shares_[at - 1];
-      }
-      return shares_.emplace_back(Share{.site = site});
-    };
-    const FlowTable& flow = blocks_->flow();
-    flow.for_each_block(path, [&](BlockId id, const Block& /*block*/, bool taken) {
-      const BlockRows::Known& block = blocks_->look_up(mapping, id);
-      Share* last = nullptr;
-      for (const BlockPart& part : blocks_->rows().parts_of(block)) {
-        last = &share_of(part.site);
-        last->instructions += part.instructions;
-      }
-      if (!taken || last == nullptr) return;
-      ++last->branches;
-      if (block.enters_function) ++share_of(block.callee).calls;
-    });
-    Known& known = known_[raw(path)];
-    known.first_share = static_cast<std::uint32_t>(first);
-    known.shares = (shares_.size() - first) & 0x7FFF'FFFFU;
-    known.starts_function = blocks_->look_up(mapping, flow[path].first).starts_function ? 1 : 0;
-  }
-
-  BlockCounter* blocks_;
-  const Mappings* mappings_;
-  std::vector<Known> known_;  // By path.
-  std::vector<Share> shares_;
-  Cells cells_;
-};
-
-// For finer groupings, where a path adds to a dozen rows. It is expanded to its blocks only in settling.
+// For groupings by block or line, where a path adds to a dozen rows. It is expanded to its blocks only in
+// settling.
 //
 // A path's cell counts for one context at a time. When another context runs the path, the cell's counts
 // are parked in a list, so the array's size does not depend on the number of CPUs or processes.
@@ -224,6 +119,129 @@ class BlockTotals final : public PathTotals {
   std::uint64_t unsettled_steps_ = 0;
   std::vector<BlockTally> block_tallies_;
   std::vector<std::pair<BlockId, const Mapping*>> tallied_blocks_;
+};
+
+// For groupings by function or coarser, where a path adds to only a row or two. What it adds is worked out
+// once, so the cost does not depend on the number of CPUs or processes that run it.
+class FunctionTotals final : public PathTotals {
+ public:
+  FunctionTotals(BlockCounter& blocks, const Mappings& mappings)
+      : blocks_(&blocks), mappings_(&mappings), cells_(blocks.profile().builder), later_(blocks, mappings) {}
+
+  void add(ContextId context, std::span<const VisitedPath> paths, std::uint32_t steps) override {
+    context = blocks_->profile().contexts.renewed(context);
+    known_.resize(mappings_->size());
+    Cells::View cells = cells_.view(context);
+    for (const auto& [path, visits] : paths) {
+      const Known& known = known_[raw(path)];
+      if (known.shares == 0 && (known.waits != 0 || !learn(path))) [[unlikely]] {
+        waiting_.push_back({path, visits});
+        continue;
+      }
+      const auto [plain, by_call, by_jump] = visits;
+      const std::uint64_t runs = std::uint64_t{plain} + by_call + by_jump;
+      std::uint64_t arrivals = by_call + (std::uint64_t{by_jump} * known.starts_function);
+      for (const Share& share : std::span(shares_).subspan(known.first_share, known.shares)) {
+        if (!cells.holds(cells[share.site], share.site)) [[unlikely]] {
+          cells_.claim({blocks_->rows().event(), context, share.site});
+          cells = cells_.view(context);
+        }
+        Rows::Counts& counts = cells[share.site].counts;
+        counts.instructions += runs * share.instructions;
+        counts.branches += runs * share.branches;
+        counts.calls += (runs * share.calls) + std::exchange(arrivals, 0);
+      }
+    }
+    if (!waiting_.empty()) later_.add(context, waiting_, steps);
+    waiting_.clear();
+  }
+
+  void settle() override {
+    cells_.settle();
+    later_.settle();
+  }
+
+ private:
+  struct Rows {
+    struct Counts {
+      static constexpr std::size_t kAlignment = alignof(std::uint64_t);
+
+      std::uint64_t instructions = 0;
+      std::uint64_t branches = 0;
+      std::uint64_t calls = 0;
+    };
+
+    explicit Rows(ProfileBuilder& into) : builder(&into) {}
+
+    void add(std::uint32_t row, const Counts& counts) const {
+      Measures& measures = builder->row_at(row);
+      measures[Measure::instructions] += counts.instructions;
+      measures[Measure::samples] += counts.branches;
+      measures[Measure::branches] += counts.branches;
+      measures[Measure::calls] += counts.calls;
+    }
+
+    ProfileBuilder* builder;
+  };
+  using Cells = RowCells<Rows>;
+
+  // What one visit adds to one site. A path's first share is where it starts.
+  struct Share {
+    SiteId site{};
+    std::uint32_t instructions = 0;
+    std::uint16_t branches = 0;
+    std::uint16_t calls = 0;
+  };
+
+  struct Known {
+    std::uint32_t first_share = 0;
+    std::uint32_t shares : 30 = 0;
+    std::uint32_t waits : 1 = 0;
+    std::uint32_t starts_function : 1 = 0;
+  };
+
+  // False if the path has to wait until settling. A stored file names code only once that has run, which for
+  // the target of a path's last branch may be later.
+  [[gnu::noinline]] bool learn(PathId path) {
+    const Mapping& mapping = *(*mappings_)[raw(path)];
+    const FlowTable& flow = blocks_->flow();
+    Known& known = known_[raw(path)];
+    if (flow[path].ends_taken() && has_nameless_target(mapping, flow[flow[path].last])) {
+      known.waits = 1;
+      return false;
+    }
+    const std::size_t first = shares_.size();
+    const auto share_of = [&](SiteId site) -> Share& {
+      constexpr std::size_t kMostSearched = 8;
+      for (std::size_t at = shares_.size(); at > first && shares_.size() - at < kMostSearched; --at) {
+        if (shares_[at - 1].site == site) return shares_[at - 1];
+      }
+      return shares_.emplace_back(Share{.site = site});
+    };
+    flow.for_each_block(path, [&](BlockId id, const Block& /*block*/, bool taken) {
+      const BlockRows::Known& block = blocks_->look_up(mapping, id, taken);
+      Share* last = nullptr;
+      for (const BlockPart& part : blocks_->rows().parts_of(block)) {
+        last = &share_of(part.site);
+        last->instructions += part.instructions;
+      }
+      if (!taken || last == nullptr) return;
+      ++last->branches;
+      if (block.enters_function) ++share_of(block.callee).calls;
+    });
+    known.first_share = static_cast<std::uint32_t>(first);
+    known.shares = (shares_.size() - first) & 0x3FFF'FFFFU;
+    known.starts_function = blocks_->look_up(mapping, flow[path].first).starts_function ? 1 : 0;
+    return true;
+  }
+
+  BlockCounter* blocks_;
+  const Mappings* mappings_;
+  std::vector<Known> known_;  // By path.
+  std::vector<Share> shares_;
+  Cells cells_;
+  std::vector<VisitedPath> waiting_;
+  BlockTotals later_;
 };
 
 }  // namespace

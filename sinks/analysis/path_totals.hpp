@@ -22,7 +22,7 @@ class PathTotals {
 
   virtual ~PathTotals() = default;
 
-  // `steps` is the sum of the visits.
+  // The visits add up to no more than `steps`.
   virtual void add(ContextId context, std::span<const VisitedPath> paths, std::uint32_t steps) = 0;
   // Moves every count into the builder.
   virtual void settle() = 0;

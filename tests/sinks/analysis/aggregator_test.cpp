@@ -202,6 +202,24 @@ TEST_CASE("counts equal a walk of every instruction, however threads, tables and
   CHECK(sink.aggregator.take().rows.empty());
 }
 
+TEST_CASE("a call counts for a function that gets its name only when it first runs", "[profile]") {
+  auto app = std::make_shared<FakeBinary>("/bin/app");
+  app->symbol("main", 0x100, 0x20).conditional(0x100, 0x200).branch(0x104, BranchKind::call, 0x300);
+  BatchBuilder builder;
+  builder.map(app, 0x400000);
+  Counting sink({.pid = true});
+  for (const int pid : {1, 2}) {
+    builder.thread(thread(pid));
+    builder.run(Time{1}, 0x400100, "NE");
+    builder.feed(sink);
+  }
+  app->symbol("tail", 0x200, 0x10).symbol("leaf", 0x300, 0x10);
+  builder.run(Time{2}, 0x400100, "E");
+  builder.feed(sink);
+  CHECK(counts_of(sink.aggregator.take(), Measure::calls) ==
+        Counts{{"1 leaf", 1}, {"2 leaf", 1}, {"2 tail", 1}});
+}
+
 TEST_CASE("a path can run more often in a row than its cell can count", "[profile]") {
   constexpr std::uint32_t kTimes = 1'200'000;
   BatchBuilder builder;
