@@ -32,19 +32,15 @@ OptionList options_of(Command& command, Options& options) {
 // Every command with its options, to find which one is meant and to tell where an option belongs.
 class Catalogue {
  public:
-  Catalogue() {
-    for (const auto& command : commands_) lists_.push_back(options_of(*command, unused_));
-  }
-
   // Takes the command's name out of `words`, where it may follow options, and returns its index.
-  std::size_t take_command(Words& words) const {
+  std::size_t take_command(Words& words) {
     auto word = words.begin();
     while (word != words.end() && is_option(*word)) {
       const bool has_value = takes_next_word(*word);
       if (++word != words.end() && has_value) ++word;
     }
     if (word == words.end()) return 0;
-    const Words names = names_where([](const OptionList&) { return true; });
+    const Words names = names_where([](std::size_t) { return true; });
     const auto found = std::ranges::find(names, *word);
     if (found != names.end()) {
       words.erase(word);
@@ -59,9 +55,9 @@ class Catalogue {
   }
 
   [[nodiscard]] Error unknown_option(const std::string& word, const OptionList& list,
-                                     const CommandInfo& command) const {
+                                     const CommandInfo& command) {
     const std::string name = word.substr(0, word.starts_with("--") ? word.find('=') : 2);
-    Words owners = names_where([&](const OptionList& other) { return other.find(name) != nullptr; });
+    Words owners = names_where([&](std::size_t other) { return list_of(other).find(name) != nullptr; });
     for (std::string& owner : owners) owner = "`" + invocation_of(owner) + "`";
     if (!owners.empty()) return {ExitStatus::bad_usage, name + " is an option of " + listed(owners, "and")};
     NearestNames nearest(name.substr(std::min(name.find_first_not_of('-'), name.size())));
@@ -82,19 +78,25 @@ class Catalogue {
   [[nodiscard]] Words names_where(Wanted wanted) const {
     Words names;
     for (std::size_t i = 0; i < commands_.size(); ++i) {
-      if (wanted(lists_[i])) names.emplace_back(commands_[i]->info().name);
+      if (wanted(i)) names.emplace_back(commands_[i]->info().name);
     }
     return names;
   }
 
-  [[nodiscard]] bool has_value(const std::string& name) const {
-    for (const OptionList& list : lists_) {
-      if (const Option* option = list.find(name)) return option->form != Option::Form::flag;
+  // On demand, as declaring them all would be a good part of the time to start.
+  const OptionList& list_of(std::size_t command) {
+    while (lists_.size() <= command) lists_.push_back(options_of(*commands_[lists_.size()], unused_));
+    return lists_[command];
+  }
+
+  [[nodiscard]] bool has_value(const std::string& name) {
+    for (std::size_t command = 0; command < commands_.size(); ++command) {
+      if (const Option* option = list_of(command).find(name)) return option->form != Option::Form::flag;
     }
     return false;
   }
 
-  [[nodiscard]] bool takes_next_word(const std::string& word) const {
+  [[nodiscard]] bool takes_next_word(const std::string& word) {
     if (word.starts_with("--")) return has_value(word);
     const auto letter =
         std::find_if(word.begin() + 1, word.end(), [this](char each) { return has_value({'-', each}); });
@@ -219,7 +221,7 @@ void send_table_to_parquet(Options& options) {
 std::unique_ptr<Command> parse_command_line(std::span<const char* const> arguments, Options& options) {
   Words words(arguments.begin() + (arguments.empty() ? 0 : 1), arguments.end());
   if (!words.empty() && words.front() == "help" && !exists("help")) words.front() = "--help";
-  const Catalogue catalogue;
+  Catalogue catalogue;
   std::unique_ptr<Command> command = std::move(all_commands().at(catalogue.take_command(words)));
   const CommandInfo info = command->info();
   const OptionList list = options_of(*command, options);
