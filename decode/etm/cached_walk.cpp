@@ -11,11 +11,13 @@ using State = FlowFollower::State;
 
 constexpr std::size_t kMostPacketAtoms = 24;
 constexpr std::size_t kSpareSteps = 4096;
+constexpr std::ptrdiff_t kSprintBytes = 2048;
 
 // Readable code, numbered as the cache has it.
 struct Code {
   FlowFollower::Window window;
   CodeNumber first = 0;
+  std::uint64_t first_key = PathCache::key_of(first, 0);
 
   [[nodiscard]] bool contains(Address address) const { return address - window.start < window.length; }
   [[nodiscard]] CodeNumber number_of(Address address) const {
@@ -104,26 +106,28 @@ class Walk {
   // The usual case of take_packet(), for as long as it lasts. It calls nothing, so all stays in registers.
   [[gnu::noinline]] void sprint() {
     const PathCache::Table table = cache_.table();
-    AddressHistory history = history_;
+    // Each address goes in front of the one before, which is quicker than moving the others along.
+    std::array<Address, (kSprintBytes / 2) + std::tuple_size_v<AddressHistory>> addresses;
+    Address* history = &addresses[kSprintBytes / 2];
+    std::ranges::copy(history_, history);
     const std::uint8_t* at = now_.at;
-    const std::uint8_t* numbers = shapes_ + position();
+    const std::uint8_t* number = shapes_ + position();
+    sprint_end_ = at + std::clamp(stop_ - at, std::ptrdiff_t{0}, kSprintBytes);
     Step* step = now_.step;
     std::uint64_t code = PathCache::key_of(now_.code, 0);
-    const std::uint64_t first = PathCache::key_of(code_.first, 0);
     std::uint64_t totals = 0;
-    while (at < stop_) {
-      const std::size_t number = *numbers;
-      const StepShape& shape = kStepShapes[number];
+    while (at < sprint_end_) {
+      const std::size_t shape = *number;
       // The cache has no entry for a packet that is no atom packet.
-      const Entry& entry = table.find(code | (load<std::uint32_t>(at) & shape.atom_bits));
+      const Entry& entry = table.find(code | (load<std::uint32_t>(at) & kStepShapes.atom_bits[shape]));
       // The bytes decide what comes next, so that this branch need not wait for the lookup.
-      if (shape.address.length != 0) [[likely]] {
-        const Address address = shape.address.address_of(load<std::uint64_t>(at + shape.payload), history);
+      if (kStepShapes.payload_at[shape] != 0) [[likely]] {
+        const Address address = kStepShapes.address_of(shape, at, history);
         const std::uint64_t offset = address - code_.window.start;
         if (!entry.is_indirect() || offset >= code_.window.length) [[unlikely]]
           break;
-        remember(address, history);
-        code = first + (offset << 30U);  // In words, and in the upper half.
+        *--history = address;
+        code = code_.first_key + (offset << 30U);  // In words, and in the upper half.
         now_.anchor = step + 1;
       } else {
         if (!entry.is_direct()) [[unlikely]]
@@ -132,10 +136,10 @@ class Walk {
       }
       totals += entry.totals();
       *step++ = {entry.path(), code_.window.index};
-      at += number & StepShape::kBytesBits;
-      numbers += number & StepShape::kBytesBits;
+      at += shape & StepShapes::kBytesBits;
+      number += shape & StepShapes::kBytesBits;
     }
-    history_ = history;
+    std::copy_n(history, history_.size(), history_.begin());
     now_.at = at;
     now_.step = step;
     now_.code = static_cast<CodeNumber>(code >> 32U);
@@ -332,6 +336,7 @@ class Walk {
   bool has_return_stack_;
   const std::uint8_t* bytes_;
   const std::uint8_t* stop_;
+  const std::uint8_t* sprint_end_ = nullptr;
   const std::uint8_t* shapes_;
   std::size_t entered_at_ = reader_.position();
   std::size_t spare_steps_;  // There is room for a step for each byte, and for this many more.

@@ -12,7 +12,7 @@ using Signed16 = std::int8_t __attribute__((vector_size(16)));
 // All ones in the bytes for which a comparison holds.
 Vector16 where(Signed16 holds) { return reinterpret_cast<Vector16>(holds); }
 
-constexpr std::uint8_t kAtomPart = StepShape::kPerAtomPacket + 1;
+constexpr std::uint8_t kAtomPart = StepShapes::kPerAtomPacket + 1;
 
 // What each byte adds to the shape of the atom packets in front of it.
 Vector16 parts_at(const std::uint8_t* packets) {
@@ -20,7 +20,7 @@ Vector16 parts_at(const std::uint8_t* packets) {
   const auto plain = [&](std::uint8_t header) {
     return where(headers == header) & kAddressForms[header].length;
   };
-  static_assert(StepShape::kPerEarlier == 1U << 6U);
+  static_assert(StepShapes::kPerEarlier == 1U << 6U);
   const Vector16 repeated = where((headers & 0xFC) == 0x90) & ((headers << 6) | 1);
   const Vector16 continues = where(reinterpret_cast<Signed16>(load16(packets + 1)) < 0);
   const Vector16 short_address = where(headers == 0x95) & (2 - continues);

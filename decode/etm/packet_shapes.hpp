@@ -8,26 +8,41 @@
 
 namespace tracepipe {
 
-// Up to four atom packets and, if a plain address follows them, that too.
-struct alignas(64) StepShape {
+// A shape is up to four atom packets and, if a plain address follows them, that too. Each of its fields
+// has an array, so that the hot loop reaches them all with one base and the shape's number.
+struct StepShapes {
   // A shape's number is the sum of its bytes, of these for each atom packet but the first, and of these
   // for the earlier address that it repeats.
   static constexpr std::uint8_t kBytesBits = 0x0F;
   static constexpr std::uint8_t kPerAtomPacket = 0x10;
   static constexpr std::uint8_t kPerEarlier = 0x40;
 
-  PlainAddressForm address;
-  std::uint32_t atom_bits = 0;
-  std::size_t payload = 0;  // Where the address's payload starts.
+  std::array<std::uint32_t, 256> atom_bits{};
+  std::array<std::uint8_t, 256> payload_at{};  // 0 if there is no address.
+  // As in PlainAddressForm.
+  std::array<std::uint8_t, 256> earlier{};
+  std::array<std::uint64_t, 256> kept{};
+  std::array<std::uint64_t, 256> payload{};
+
+  // `history` points to the latest address, which the earlier ones follow.
+  [[nodiscard, gnu::always_inline]] Address address_of(std::size_t shape, const std::uint8_t* packets,
+                                                       const Address* history) const {
+    return (history[earlier[shape]] & kept[shape]) +
+           address_bits(load<std::uint64_t>(packets + payload_at[shape]) & payload[shape]);
+  }
 };
 
 inline constexpr auto kStepShapes = [] {
-  std::array<StepShape, 256> shapes{};
+  StepShapes shapes;
   for (unsigned packets = 1; packets <= 4; ++packets) {
     for (const PlainAddressForm& form : kAddressForms) {
-      shapes[packets + form.length + ((packets - 1) * StepShape::kPerAtomPacket) +
-             (unsigned{form.earlier} * StepShape::kPerEarlier)] = {
-          form, static_cast<std::uint32_t>((std::uint64_t{1} << (8 * packets)) - 1), packets + 1};
+      const unsigned shape = packets + form.length + ((packets - 1) * StepShapes::kPerAtomPacket) +
+                             (unsigned{form.earlier} * StepShapes::kPerEarlier);
+      shapes.atom_bits[shape] = static_cast<std::uint32_t>((std::uint64_t{1} << (8 * packets)) - 1);
+      shapes.payload_at[shape] = static_cast<std::uint8_t>(form.length != 0 ? packets + 1 : 0);
+      shapes.earlier[shape] = form.earlier;
+      shapes.kept[shape] = form.kept;
+      shapes.payload[shape] = form.payload;
     }
   }
   return shapes;

@@ -60,7 +60,7 @@ const PathCache::Entry& PathCache::insert(const Entry& entry) {
   for (; unlisted < entries_.size(); ++unlisted) {
     std::size_t slot = table().first_slot_of(entries_[unlisted].key);
     while (slots_[slot] != 0) ++slot;
-    slots_[slot] = static_cast<std::uint32_t>(unlisted);
+    slots_[slot] = static_cast<std::uint32_t>(unlisted * sizeof(Entry));
     if (slot + 1 == slots_.size()) slots_.push_back(0);
   }
   return entries_.back();

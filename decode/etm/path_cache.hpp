@@ -53,22 +53,21 @@ class PathCache {
   // A copy of what a lookup needs, which a loop can keep in registers. Any learn() outdates it.
   struct Table {
     const Entry* entries;
-    const std::uint32_t* slots;
+    std::uint32_t* slots;
     unsigned shift;
 
     [[nodiscard]] std::size_t first_slot_of(std::uint64_t key) const { return (key * kGoldenRatio) >> shift; }
     // The entry, or an empty one.
     [[nodiscard]] const Entry& find(std::uint64_t key) const {
-      const std::uint32_t* slot = slots + first_slot_of(key);
-      const Entry* entry = entries + *slot;
-      if (entry->key != key) [[unlikely]] {
-        while (entry != entries && entry->key != key) entry = entries + *++slot;
-      }
-      return *entry;
+      std::uint32_t* const slot = slots + first_slot_of(key);
+      const Entry& entry = entry_at(entries, *slot);
+      if (entry.key != key) [[unlikely]]
+        return probe(key, slot, entries);
+      return entry;
     }
   };
 
-  [[nodiscard]] Table table() const { return {entries_.data(), slots_.data(), 64 - slot_bits_}; }
+  [[nodiscard]] Table table() { return {entries_.data(), slots_.data(), 64 - slot_bits_}; }
   // Works out the entry for a key whose code is in `mapping`, which is numbered from `first`.
   const Entry& learn(std::uint64_t key, FlowWorkspace& workspace, const Mapping& mapping, RegionId region,
                      CodeNumber first);
@@ -99,6 +98,19 @@ class PathCache {
     std::uint32_t count = 0;
   };
 
+  static const Entry& entry_at(const Entry* entries, std::uint32_t offset) {
+    return *reinterpret_cast<const Entry*>(reinterpret_cast<const char*>(entries) + offset);
+  }
+  // A probe is also a mispredicted branch, so what it finds moves to the front.
+  [[gnu::noinline]] static const Entry& probe(std::uint64_t key, std::uint32_t* first, const Entry* entries) {
+    for (std::uint32_t* slot = first; *slot != 0; ++slot) {
+      if (entry_at(entries, *slot).key != key) continue;
+      std::swap(*first, *slot);
+      return entry_at(entries, *first);
+    }
+    return *entries;
+  }
+
   const Entry& insert(const Entry& entry);
   void learn_calls(PathId path, const FlowTable& flow);
 
@@ -106,7 +118,8 @@ class PathCache {
   // empty.
   std::vector<Entry> entries_ = std::vector<Entry>(1);
   unsigned slot_bits_ = 12;
-  // Entries by the hash of their keys. A search never wraps around, as the last slot is always free.
+  // The entries' offsets in bytes, by the hash of their keys. A search never wraps around, as the last
+  // slot is always free.
   std::vector<std::uint32_t> slots_ = std::vector<std::uint32_t>((1U << slot_bits_) + 1);
   std::vector<std::optional<CodeNumber>> first_numbers_;
   CodeNumber next_number_ = 0;

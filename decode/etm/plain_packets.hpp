@@ -13,21 +13,19 @@ inline constexpr std::size_t kPlainLookAhead = 80;
 
 using AddressHistory = std::array<Address, 3>;
 
+// Moves the bits of a packet to their places in an address: two up for the first byte, and one for the
+// second.
+[[nodiscard, gnu::always_inline]] inline Address address_bits(std::uint64_t payload) {
+  return payload + (payload & 0xFFFFU) + (2 * (payload & 0xFFU));
+}
+
 // How to read an address packet with no branch, since which form comes next cannot be predicted.
 // Indexed by the header, and the top bit of the byte after it.
 struct PlainAddressForm {
-  std::uint64_t kept = 0;    // Bits that come from an earlier address.
-  std::uint64_t upper = 0;   // Bits that lie in the payload where they lie in the address.
-  std::uint64_t middle = 0;  // Bits that lie one lower there.
-  std::uint64_t lowest = 0;  // And two lower.
-  std::uint8_t earlier = 0;  // Which earlier address.
-  std::uint8_t length = 0;   // 0 if this is no plain AArch64 address.
-
-  [[nodiscard, gnu::always_inline]] Address address_of(std::uint64_t payload,
-                                                       const AddressHistory& history) const {
-    return (history[earlier] & kept) | (payload & upper) | ((payload << 1U) & middle) |
-           ((payload << 2U) & lowest);
-  }
+  std::uint64_t kept = 0;     // Bits that come from an earlier address.
+  std::uint64_t payload = 0;  // Bits of the packet that are part of the address.
+  std::uint8_t earlier = 0;   // Which earlier address.
+  std::uint8_t length = 0;    // 0 if this is no plain AArch64 address.
 };
 
 inline constexpr auto kAddressForms = [] {
@@ -37,12 +35,11 @@ inline constexpr auto kAddressForms = [] {
     for (std::uint8_t earlier = 0; earlier < 3; ++earlier) {
       forms[continues + 0x90 + earlier] = {.kept = kAll, .earlier = earlier, .length = 1};
     }
-    forms[continues + 0x9A] = {
-        .kept = kAll << 32U, .upper = 0xFFFF'0000, .middle = 0xFE00, .lowest = 0x1FC, .length = 5};
-    forms[continues + 0x9D] = {.upper = kAll << 16U, .middle = 0xFE00, .lowest = 0x1FC, .length = 9};
+    forms[continues + 0x9A] = {.kept = kAll << 32U, .payload = 0xFFFF'7F7F, .length = 5};
+    forms[continues + 0x9D] = {.payload = (kAll << 16U) | 0x7F7F, .length = 9};
   }
-  forms[0x95] = {.kept = kAll << 9U, .lowest = 0x1FC, .length = 2};
-  forms[256 + 0x95] = {.kept = kAll << 17U, .middle = 0x1'FE00, .lowest = 0x1FC, .length = 3};
+  forms[0x95] = {.kept = kAll << 9U, .payload = 0x7F, .length = 2};
+  forms[256 + 0x95] = {.kept = kAll << 17U, .payload = 0xFF7F, .length = 3};
   return forms;
 }();
 
@@ -55,7 +52,7 @@ struct PlainAddress {
                                                             const AddressHistory& history) {
   const auto payload = load<std::uint64_t>(packet + 1);
   const PlainAddressForm& form = kAddressForms[*packet + ((payload & 0x80U) << 1U)];
-  return {form.address_of(payload, history), form.length};
+  return {(history[form.earlier] & form.kept) + address_bits(payload & form.payload), form.length};
 }
 
 [[gnu::always_inline]] inline void remember(Address address, AddressHistory& history) {

@@ -27,18 +27,18 @@ TEST_CASE("the vector code finds the steps that reading one packet at a time doe
   for (std::size_t at = 0; at < size - kPlainLookAhead; ++at) {
     if (bytes[at] < kFirstAtomHeader) continue;
     CAPTURE(size, at);
-    const StepShape& shape = kStepShapes[numbers[at]];
+    const std::size_t shape = numbers[at];
     const AtomGroup atoms = plain_atoms_at(&bytes[at]);
     // A reserved header makes a shape that no lookup finds.
     if (*atoms.end == 0x93) {
-      CHECK(shape.atom_bits == 0);
+      CHECK(kStepShapes.atom_bits[shape] == 0);
       continue;
     }
     const PlainAddress address = plain_address_at(atoms.end, history);
-    CHECK((load<std::uint32_t>(&bytes[at]) & shape.atom_bits) == atoms.packets);
-    CHECK(&bytes[at + (numbers[at] & StepShape::kBytesBits)] == atoms.end + address.length);
-    CHECK(shape.address.address_of(load<std::uint64_t>(&bytes[at + shape.payload]), history) ==
-          address.address);
+    CHECK((load<std::uint32_t>(&bytes[at]) & kStepShapes.atom_bits[shape]) == atoms.packets);
+    CHECK(&bytes[at + (shape & StepShapes::kBytesBits)] == atoms.end + address.length);
+    CHECK((kStepShapes.payload_at[shape] != 0) == (address.length != 0));
+    CHECK(kStepShapes.address_of(shape, &bytes[at], history.data()) == address.address);
   }
 }
 
