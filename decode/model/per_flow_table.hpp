@@ -37,6 +37,11 @@ class PerFlowTable {
     return known != nullptr ? *known : add(flow, std::make_unique<Value>(), [](Value& /*value*/) {});
   }
 
+  template <class Visit>
+  void for_each(Visit visit) const {
+    for (const Entry& entry : entries_) visit(*entry.value);
+  }
+
   // Destroys every value, each after retire(Value&).
   template <class Retire>
   void clear(Retire retire) {

@@ -30,6 +30,25 @@ std::uint8_t* put_near_jump(std::uint8_t* at, std::uint64_t distance) {
   return at + 2 + more;
 }
 
+// Writes a step that was not reached as it was the last time, and has its code remember the new way.
+[[gnu::noinline]] std::uint8_t* put_new_way(std::uint8_t* at, PathCodes::Code& code, std::uint32_t start,
+                                            std::uint32_t predicted) {
+  std::uint8_t* end = start == predicted ? at : put_near_jump(at, std::uint64_t{start} - predicted);
+  const auto jump_bytes = static_cast<std::uint8_t>(end - at);
+  const auto jump = load<std::uint64_t>(at);
+  const std::uint64_t outcomes = code.bytes >> (8U * code.jump_byte_count);
+  std::memcpy(end, &outcomes, sizeof(outcomes));
+  end += code.byte_count - code.jump_byte_count;
+  if (const auto count = static_cast<std::uint8_t>(end - at); count <= sizeof(code.bytes)) {
+    const unsigned shift = 8U * jump_bytes;
+    code.bytes = (outcomes << shift) | (jump & ((std::uint64_t{1} << shift) - 1));
+    code.predicted = predicted;
+    code.byte_count = count;
+    code.jump_byte_count = jump_bytes;
+  }
+  return end;
+}
+
 bool is_set(Location location) { return location.address != 0 || location.mapping != kNoMapping; }
 
 }  // namespace
@@ -93,11 +112,11 @@ std::size_t FlowWriter::write_steps(const Batch& batch, std::span<const Step> st
       position.enter(number, *batch[step.mapping]);
     }
     std::size_t done = 1;
-    if (const Form form = codes_.use(table, step.path); form == Form::quick) {
+    if (codes_.use(table, step.path) == Form::quick) {
       done = static_cast<std::size_t>(write_quick_steps(steps, table, position) - steps.data());
       written += done;
     } else {
-      written += write_slow_step(*batch.flow, step.path, form, position);
+      written += write_slow_step(table, step.path, position);
     }
     steps = steps.subspan(done);
   }
@@ -111,7 +130,7 @@ std::size_t FlowWriter::write_steps(const Batch& batch, std::span<const Step> st
   const Step* step = steps.data();
   const Step* const end = step + std::min(steps.size(), kMostAtOnce);
   const auto mapping = std::bit_cast<std::uint64_t>(Step{PathId{0}, step->mapping});
-  const std::span<const PathCodes::Code> codes = table.codes;
+  const std::span codes(table.codes);
   std::uint8_t* const ran = table.ran.data();
   std::uint8_t* out =
       columns_[Column::flow].room_for(kMostAtOnce * (kMostJumpBytes + sizeof(PathCodes::Code::bytes)));
@@ -122,13 +141,14 @@ std::size_t FlowWriter::write_steps(const Batch& batch, std::span<const Step> st
     const std::uint64_t path = std::bit_cast<std::uint64_t>(*step) ^ mapping;
     if (path >= codes.size() || codes[path].form != Form::quick) [[unlikely]]
       break;
-    const PathCodes::Code& code = codes[path];
+    PathCodes::Code& code = codes[path];
     ran[path] = 1;
-    if (const std::uint32_t predicted = position.stack[top]; code.start != predicted) [[unlikely]] {
-      out = put_near_jump(out, std::uint64_t{code.start} - predicted);
+    if (const std::uint32_t predicted = position.stack[top]; code.predicted == predicted) [[likely]] {
+      std::memcpy(out, &code.bytes, sizeof(code.bytes));
+      out += code.byte_count;
+    } else {
+      out = put_new_way(out, code, table.starts[path], predicted);
     }
-    std::memcpy(out, &code.bytes, sizeof(code.bytes));
-    out += code.byte_count;
     top = position.stack.replace(top, code.pushes, code.push_count);
   }
   position.top = top;
@@ -137,17 +157,20 @@ std::size_t FlowWriter::write_steps(const Batch& batch, std::span<const Step> st
 }
 
 // Returns how many steps a reader will make of it.
-std::size_t FlowWriter::write_slow_step(const FlowTable& table, PathId id, Form form,
-                                        FlowPosition& position) {
-  const Path& path = table[id];
-  if (form == Form::literals) {
-    table.for_each_block(
+std::size_t FlowWriter::write_slow_step(const PathCodes::Table& table, PathId id, FlowPosition& position) {
+  const FlowTable& flow = *table.use.table;
+  const Path& path = flow[id];
+  const PathCodes::Code& code = table.codes[raw(id)];
+  if (code.form == Form::literals) {
+    flow.for_each_block(
         id, [&](BlockId, const Block& block, bool taken) { write_literal(block, taken, position); });
     return path.blocks;
   }
-  write_jump(table[path.first].start, position);
+  write_jump(flow[path.first].start, position);
   columns_[Column::flow].varint(outcomes_of(path));
-  position.top = position.stack.replace(position.top, [&](auto push) { for_each_push(table, id, push); });
+  const std::span pushes = std::span(table.more_pushes).subspan(code.pushes.front(), code.push_count);
+  position.top =
+      position.stack.replace(position.top, [&](auto push) { std::ranges::for_each(pushes, push); });
   return 1;
 }
 

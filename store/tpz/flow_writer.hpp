@@ -23,8 +23,7 @@ class FlowWriter {
  private:
   std::size_t write_steps(const Batch& batch, std::span<const Step> steps, FlowPosition& position);
   const Step* write_quick_steps(std::span<const Step> steps, PathCodes::Table& table, FlowPosition& position);
-  std::size_t write_slow_step(const FlowTable& table, PathId id, PathCodes::Form form,
-                              FlowPosition& position);
+  std::size_t write_slow_step(const PathCodes::Table& table, PathId id, FlowPosition& position);
   void write_literal(const Block& block, bool taken, FlowPosition& position);
   void write_jump(FileOffset start, FlowPosition& position);
   void write_move(const Batch& batch, Location location, FlowPosition& position, bool push);

@@ -3,8 +3,9 @@
 namespace tracepipe::tpz {
 
 PathCodes::Table& PathCodes::of(const std::shared_ptr<const FlowTable>& flow) {
-  auto found = std::ranges::find(tables_, flow->serial(), &Table::serial);
-  if (found == tables_.end()) found = tables_.insert(found, {.flow = flow, .serial = flow->serial()});
+  Table* found = tables_.find(*flow);
+  if (found == nullptr)
+    found = &tables_.add(flow, std::make_unique<Table>(), [this](const Table&) { table_died_ = true; });
   if (!found->use.table) found->use.table = flow;
   return *found;
 }
@@ -12,6 +13,7 @@ PathCodes::Table& PathCodes::of(const std::shared_ptr<const FlowTable>& flow) {
 PathCodes::Form PathCodes::use(Table& table, PathId path) {
   if (raw(path) >= table.codes.size()) {
     table.codes.resize(((std::size_t{raw(path)} / 256) + 1) * 256);
+    table.starts.resize(table.codes.size());
     table.ran.resize(table.codes.size());
   }
   const Code& code = table.codes[raw(path)];
@@ -30,7 +32,12 @@ void PathCodes::learn(Table& table, PathId id) {
   const Path& path = flow[id];
   std::vector<bool>& agreeing = table.agreeing_blocks;
   bool has_waypoints = !path.literal;
-  flow.for_each_block(id, [&](BlockId block_id, const Block& block, bool) {
+  std::vector<std::uint32_t>& pushes = table.more_pushes;
+  const auto first_push = static_cast<std::uint32_t>(pushes.size());
+  unsigned left = path.blocks;
+  flow.for_each_block(id, [&](BlockId block_id, const Block& block, bool taken) {
+    for_each_push(block, taken, --left == 0, path.literal,
+                  [&](FileOffset offset) { pushes.push_back(static_cast<std::uint32_t>(offset)); });
     if (raw(block_id) >= agreeing.size()) agreeing.resize((std::size_t{raw(block_id)} + 1) * 2);
     if (!has_waypoints || agreeing[raw(block_id)]) return;
     has_waypoints = blocks_.add(flow.binary_of(path), block) != BlockSet::Added::refused;
@@ -38,30 +45,32 @@ void PathCodes::learn(Table& table, PathId id) {
   });
 
   Code& code = table.codes[raw(id)];
-  code.form = has_waypoints ? Form::general : Form::literals;
   std::array<std::uint8_t, kMostVarintBytes> bytes{};
   code.byte_count = static_cast<std::uint8_t>(put_varint(bytes.data(), outcomes_of(path)) - bytes.data());
   code.bytes = load<std::uint64_t>(bytes.data());
-  code.start = static_cast<std::uint32_t>(flow[path.first].start);
-  code.push_count = static_cast<std::uint8_t>(collect_pushes(flow, id, code.pushes));
-  if (has_waypoints && code.byte_count <= sizeof(code.bytes) && code.push_count <= code.pushes.size() &&
-      code.start == flow[path.first].start) {
-    code.form = Form::quick;
+  code.predicted = table.starts[raw(id)] = static_cast<std::uint32_t>(flow[path.first].start);
+  code.push_count = static_cast<std::uint8_t>(pushes.size() - first_push);
+  const bool fits = code.byte_count <= sizeof(code.bytes) && code.push_count <= code.pushes.size() &&
+                    code.predicted == flow[path.first].start;
+  code.form = !has_waypoints ? Form::literals : (fits ? Form::quick : Form::general);
+  if (code.form == Form::general) {
+    code.pushes.front() = first_push;
+    return;
   }
+  if (fits) std::copy(pushes.begin() + first_push, pushes.end(), code.pushes.begin());
+  pushes.resize(first_push);
 }
 
 std::vector<CodeUse::Paths> PathCodes::finish_frame() {
-  // Once a decoder has started a new table, what ran long ago is forgotten here too.
-  const bool table_died =
-      std::ranges::any_of(tables_, [](const Table& table) { return table.flow.expired(); });
   std::vector<CodeUse::Paths> used;
-  for (Table& table : tables_) {
-    if (!table.use.table) continue;
+  tables_.for_each([&](Table& table) {
+    if (!table.use.table) return;
     table.use.ran.insert_marked(table.ran);
     std::ranges::fill(table.ran, 0);
     used.push_back(std::exchange(table.use, {}));
-  }
-  if (table_died) *this = {};
+  });
+  // Once a decoder has started a new table, what ran long ago is forgotten here too.
+  if (table_died_) *this = {};
   return used;
 }
 

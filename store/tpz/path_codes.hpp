@@ -1,5 +1,6 @@
 #pragma once
 
+#include "decode/model/per_flow_table.hpp"
 #include "store/tpz/code_use.hpp"
 #include "store/tpz/flow_model.hpp"
 #include "store/tpz/waypoint_table.hpp"
@@ -15,22 +16,25 @@ class PathCodes {
     general,   // Too long for that, or too far into its file.
     literals,  // Each of its blocks is spelled out.
   };
+  // A path is nearly always reached as it was the last time, so the jump to it is kept with its outcomes.
   struct alignas(32) Code {
-    FewPushes pushes{};
-    std::uint64_t bytes = 0;  // In the flow column.
-    std::uint32_t start = 0;
+    FewPushes pushes{};           // A general one's are in `more_pushes`, from the first of these on.
+    std::uint64_t bytes = 0;      // In the flow column,
+    std::uint32_t predicted = 0;  // if flow was expected to go on here.
     std::uint8_t byte_count = 0;
+    std::uint8_t jump_byte_count = 0;
     std::uint8_t push_count = 0;
     Form form = Form::unseen;
   };
   struct Table {
-    std::weak_ptr<const FlowTable> flow;
-    std::uint64_t serial = 0;
-    std::vector<Code> codes;  // By path.
+    // By path:
+    std::vector<Code> codes;
+    std::vector<std::uint32_t> starts;
+    std::vector<std::uint8_t> ran;  // For `use.ran` until the frame ends, as a byte is quicker to set.
+
+    std::vector<std::uint32_t> more_pushes;
     std::vector<bool> agreeing_blocks;
     CodeUse::Paths use;  // By the frame being made.
-    std::vector<std::uint8_t>
-        ran;  // In place of `use.ran` until the frame ends, as a byte is quicker to set.
   };
 
   [[nodiscard]] Table& of(const std::shared_ptr<const FlowTable>& flow);
@@ -41,7 +45,8 @@ class PathCodes {
  private:
   void learn(Table& table, PathId id);
 
-  std::vector<Table> tables_;
+  PerFlowTable<Table> tables_;
+  bool table_died_ = false;
   BlockSet blocks_;
 };
 
