@@ -98,6 +98,7 @@ void JobRunner::digest(Batch& batch, std::size_t kept_alive) {
                           (!batch.kept.empty() || std::ranges::any_of(batch.spans, &Span::provisional));
   if (!may_change) feed_shards(batch);
   if (!may_change && !plan_->needs_batches) return;
+  if (!job_->frame) batch.steps.shrink_to_fit();
   if (plan_->needs_single_times || job_->frame) cut_at_marks(batch);
   if (plan_->needs_order) cut_at_slots(batch);
   const std::size_t memory = batch.memory() + kept_alive;

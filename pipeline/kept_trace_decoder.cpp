@@ -133,6 +133,7 @@ bool KeptTraceDecoder::decode(const KeptTrace& kept) {
   counters_.decoded_bytes +=
       kept.piece.bytes.size() - std::min<std::size_t>(kept.piece.overlap, kept.piece.bytes.size());
   const std::size_t table_growth = decoder_.complete(writer.batch());
+  writer.batch().steps.shrink_to_fit();
   cut_at_marks(writer.batch());
   const std::size_t memory = writer.batch().memory() + table_growth;
   window_.add(writer.take(), memory);

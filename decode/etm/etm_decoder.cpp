@@ -69,8 +69,7 @@ std::size_t EtmDecoder::complete(Batch& batch) {
   if (in_use_ == nullptr) return 0;
   std::unique_ptr<Caches>& caches = *std::exchange(in_use_, nullptr);
   batch.flow = caches->workspace.paths.table();
-  batch.steps.assign(steps_.steps().begin(), steps_.steps().end());
-  steps_.clear();
+  batch.steps = steps_.take_steps();
 
   const std::size_t memory = caches->workspace.paths.memory();
   const std::size_t growth = memory - std::exchange(caches->reported_memory, memory);

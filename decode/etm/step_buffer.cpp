@@ -1,6 +1,5 @@
 #include "decode/etm/step_buffer.hpp"
 
-#include <algorithm>
 #include <utility>
 
 namespace tracepipe {
@@ -18,13 +17,14 @@ void StepBuffer::push_back(Step step, const FlowTable& table) {
 }
 
 Step* StepBuffer::room_for(std::size_t count) {
-  if (size_ + count > capacity_) {
-    capacity_ = 2 * (size_ + count);
-    auto larger = std::make_unique_for_overwrite<Step[]>(capacity_);
-    std::ranges::copy(steps(), larger.get());
-    steps_ = std::move(larger);
+  if (size_ + count > steps_.size()) {
+    // Always the same size, so that the heap hands out the memory that is still in the cache.
+    if (size_ + count > usual_room_) usual_room_ = (size_ + count) * 3 / 2;
+    steps_.resize(size_);
+    steps_.reserve(usual_room_);
+    steps_.resize(usual_room_);
   }
-  return steps_.get() + size_;
+  return steps_.data() + size_;
 }
 
 void StepBuffer::commit(std::uint32_t count, StepTotals totals) {
@@ -39,6 +39,11 @@ void StepBuffer::take_back_to(std::uint32_t size, const FlowTable& table) {
     totals_.instructions -= last.instructions;
     totals_.branches -= last.branches;
   }
+}
+
+Steps StepBuffer::take_steps() {
+  steps_.resize(std::exchange(size_, 0));
+  return std::exchange(steps_, {});
 }
 
 StepTotals StepBuffer::take_totals() { return std::exchange(totals_, {}); }

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <memory>
-
 #include "decode/model/run.hpp"
 
 namespace tracepipe {
@@ -15,7 +13,7 @@ struct StepTotals {
 class StepBuffer {
  public:
   [[nodiscard]] std::uint32_t size() const { return size_; }
-  [[nodiscard]] std::span<const Step> steps() const { return {steps_.get(), size_}; }
+  [[nodiscard]] std::span<const Step> steps() const { return {steps_.data(), size_}; }
 
   void push_back(Step step, const FlowTable& table);
 
@@ -27,11 +25,12 @@ class StepBuffer {
   void take_back_to(std::uint32_t size, const FlowTable& table);
   // Ends the current run.
   [[nodiscard]] StepTotals take_totals();
-  void clear() { size_ = 0; }
+  // With all the room that they had, which whoever keeps them should give back.
+  [[nodiscard]] Steps take_steps();
 
  private:
-  std::unique_ptr<Step[]> steps_;
-  std::size_t capacity_ = 0;
+  Steps steps_;
+  std::size_t usual_room_ = 0;
   std::uint32_t size_ = 0;
   StepTotals totals_;
 };

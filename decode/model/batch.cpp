@@ -3,9 +3,9 @@
 namespace tracepipe {
 namespace {
 
-template <class... Items>
-std::size_t memory_of(const std::vector<Items>&... lists) {
-  return ((lists.capacity() * sizeof(Items)) + ...);
+template <class... Lists>
+std::size_t memory_of(const Lists&... lists) {
+  return ((lists.capacity() * sizeof(typename Lists::value_type)) + ...);
 }
 
 }  // namespace

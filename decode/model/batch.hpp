@@ -81,7 +81,7 @@ struct Batch {
   std::vector<MappingPtr> mappings;
   std::vector<std::string> events;
   std::shared_ptr<const FlowTable> flow;
-  std::vector<Step> steps;
+  Steps steps;
   std::vector<Mark> marks;
   std::vector<Location> frames;
   std::vector<BranchEntry> branches;

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <boost/core/noinit_adaptor.hpp>
+#include <vector>
+
 #include "decode/model/flow_table.hpp"
 #include "decode/model/origin.hpp"
 
@@ -10,6 +13,9 @@ struct Step {
   PathId path;
   MappingIndex mapping;  // Never kNoMapping.
 };
+
+// Growing it leaves the new steps unwritten.
+using Steps = std::vector<Step, boost::noinit_adaptor<std::allocator<Step>>>;
 
 // Files store these numbers.
 enum class ExceptionKind : std::uint8_t { none, system_call, interrupt, fault };

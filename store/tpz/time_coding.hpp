@@ -33,11 +33,14 @@ class TimeWriter {
       write(time_of(*next++));
       std::uint8_t* out = first_.room_for(items.size());
       const std::uint64_t unit = unit_;
+      // Divides a multiple of the unit exactly, and far sooner than a division would.
+      const std::uint64_t inverse = (kLongestStep / unit) + 1;
       std::uint64_t last = last_;
       for (; next != items.end(); ++next) {
         const std::uint64_t time = time_of(*next).count();
-        if (time < last || time - last >= kLongestStep || (time - last) % unit != 0) break;
-        *out++ = first_of_split(((time - last) / unit) + 1, rest_);
+        const std::uint64_t units = (time - last) * inverse / kLongestStep;
+        if (time < last || time - last >= kLongestStep || units * unit != time - last) break;
+        *out++ = first_of_split(units + 1, rest_);
         last = time;
       }
       first_.wrote_up_to(out);
