@@ -73,8 +73,7 @@ class DataNameCache {
     const Found* found = nullptr;
 
     [[nodiscard]] bool holds(std::uint64_t its_version, Address address, Time time) const {
-      return (unsigned{version == its_version} & unsigned{address - first <= span} &
-              unsigned{time - from < duration}) != 0;
+      return version == its_version && address - first <= span && time - from < duration;
     }
   };
 

@@ -95,8 +95,8 @@ SpeRecordState learn_spe_layout(Bytes bytes, SpeLayout& layout) {
     if (packet.kind == Kind::bad || (layout.fields & raw(packet.field)) != 0) return SpeRecordState::bad;
     for (const std::size_t end = at + packet.header_size; at < end; ++at) {
       if (at >= SpeLayout::kLongestPattern) continue;
-      layout.pattern[at] = bytes[at];
-      layout.pattern_mask[at] = 0xFF;
+      layout.pattern[at / sizeof(Vector16)][at % sizeof(Vector16)] = bytes[at];
+      layout.pattern_mask[at / sizeof(Vector16)][at % sizeof(Vector16)] = 0xFF;
     }
     if (packet.kind == Kind::field) {
       const auto index = static_cast<std::size_t>(std::countr_zero(raw(packet.field)));

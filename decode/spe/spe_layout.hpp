@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "base/byte_cursor.hpp"
+#include "base/vector16.hpp"
 #include "decode/model/spe_sample.hpp"
 
 namespace tracepipe {
@@ -39,8 +40,8 @@ struct SpeLayout {
   SpeClass operation_class = SpeClass::other;
   std::uint8_t context_level = 0;  // One of the two, if it has a context.
   // The record's headers and padding, and 0xFF in their places.
-  alignas(16) std::array<std::uint8_t, kLongestPattern> pattern{};
-  alignas(16) std::array<std::uint8_t, kLongestPattern> pattern_mask{};
+  std::array<Vector16, kLongestPattern / sizeof(Vector16)> pattern{};
+  std::array<Vector16, kLongestPattern / sizeof(Vector16)> pattern_mask{};
 
   // May read 8 bytes past the record.
   [[nodiscard]] std::uint64_t read(const std::uint8_t* record, SpeField field) const {

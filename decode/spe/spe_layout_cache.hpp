@@ -3,64 +3,74 @@
 #include <vector>
 
 #include "base/hash.hpp"
-#include "base/vector16.hpp"
 #include "decode/spe/spe_layout.hpp"
 
 namespace tracepipe {
 
+struct FoundSpeRecord {
+  const SpeLayout* layout;
+  const std::uint8_t* record;
+};
+
 // The layouts met so far. Which one comes next cannot be predicted, so it is not searched for: the bytes
 // that are headers or padding in every layout hash to a guess, which one comparison confirms.
+//
+// It reads SpeLayout::kLongestPattern bytes of each record.
 class SpeLayoutCache {
  public:
-  // Each reads SpeLayout::kLongestPattern bytes. Null if no layout fits.
+  static constexpr std::size_t kPrefetchDistance = 2048;  // Another core has just written the bytes.
+
+  SpeLayoutCache() { guesses_.fill(&kNoLayout); }
+
+  // Null if no layout fits.
   [[nodiscard]] const SpeLayout* match(const std::uint8_t* record) {
-    const SpeLayout*& layout = guesses_[signature_of(record)];
-    if (layout == nullptr || !fits(*layout, record)) [[unlikely]] {
-      layout = search(record);
-    }
-    return layout;
+    const SpeLayout*& guess = guesses_[signature_of(record, common_mask_)];
+    if (fits(*guess, record, guess->length)) [[likely]]
+      return guess;
+    const SpeLayout* found = search(record);
+    if (found != nullptr) guess = found;
+    return found;
   }
 
-  // The two halves of match(), for a loop each. They do not search.
-  [[nodiscard]] const SpeLayout* guess(const std::uint8_t* record) const {
-    return guesses_[signature_of(record)];
-  }
-  [[nodiscard]] static bool confirm(const SpeLayout* layout, const std::uint8_t* record) {
-    return layout != nullptr && fits(*layout, record);
-  }
+  // Fills `found` for as long as records of one length follow each other, and says how many those were.
+  // It does not search.
+  std::size_t match_each(const std::uint8_t* record, std::size_t length,
+                         std::span<FoundSpeRecord> found) const;
 
   void remember(const SpeLayout& layout);
 
  private:
-  static constexpr std::size_t kUsualSize = 64;
+  static constexpr std::size_t kUsualVectors = 4;
+  using Mask = std::array<Vector16, kUsualVectors>;
+  static constexpr SpeLayout kNoLayout{.pattern = {Vector16{1}}};  // No record fits it.
 
-  [[nodiscard]] std::uint8_t signature_of(const std::uint8_t* record) const {
+  [[nodiscard]] static std::uint8_t signature_of(const std::uint8_t* record, const Mask& mask) {
     Vector16 sum{};
 #pragma GCC unroll 4
-    for (std::size_t at = 0; at < kUsualSize; at += sizeof(Vector16))
-      sum += load16(record + at) & load16(&common_mask_[at]);
+    for (std::size_t at = 0; at < kUsualVectors; ++at) sum += load16(record + (at * sizeof(sum))) & mask[at];
     using Words = std::uint64_t __attribute__((vector_size(16)));
     const auto words = reinterpret_cast<Words>(sum);
     return static_cast<std::uint8_t>(((words[0] + (3 * words[1])) * kGoldenRatio) >> 56U);
   }
 
-  [[nodiscard]] static bool fits(const SpeLayout& layout, const std::uint8_t* record) {
+  [[nodiscard]] static bool fits(const SpeLayout& layout, const std::uint8_t* record, std::size_t length) {
     Vector16 difference{};
     const auto compare = [&](std::size_t from) {
 #pragma GCC unroll 4
-      for (std::size_t at = from; at < from + kUsualSize; at += sizeof(Vector16)) {
-        difference |= (load16(record + at) & load16(&layout.pattern_mask[at])) ^ load16(&layout.pattern[at]);
-      }
+      for (std::size_t at = from; at < from + kUsualVectors; ++at)
+        difference |=
+            (load16(record + (at * sizeof(Vector16))) & layout.pattern_mask[at]) ^ layout.pattern[at];
     };
     compare(0);
-    if (layout.length > kUsualSize) compare(kUsualSize);
+    if (length > sizeof(Mask)) [[unlikely]]
+      compare(kUsualVectors);
     return all_zero(difference);
   }
 
   [[nodiscard]] const SpeLayout* search(const std::uint8_t* record) const;
 
   std::vector<SpeLayout> layouts_;
-  alignas(16) std::array<std::uint8_t, kUsualSize> common_mask_{};
+  Mask common_mask_{};
   std::array<const SpeLayout*, 256> guesses_{};
 };
 

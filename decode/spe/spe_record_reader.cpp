@@ -4,32 +4,10 @@
 
 namespace tracepipe {
 
-namespace {
-
-constexpr std::size_t kPrefetchDistance = 2048;  // Another core has just written the bytes.
-
-}  // namespace
-
-// Finding a layout is a long chain of loads. In short loops of their own, the CPU overlaps many of those.
-std::size_t SpeRecordReader::find_evenly_spaced(Bytes bytes) {
-  const std::size_t length = usual_length_;
-  if (!evenly_spaced_ || bytes.size() < (found_.size() * length) + kReadAtOnce) return 0;
-  const std::uint8_t* record = bytes.data();
-  for (Found& each : found_) {
-    __builtin_prefetch(record + kPrefetchDistance);
-    each = {layouts_.guess(record), record};
-    record += length;
-  }
-  std::size_t count = 0;
-  for (const auto& [layout, start] : found_) {
-    if (!SpeLayoutCache::confirm(layout, start) || layout->length != length) break;
-    ++count;
-  }
-  return count;
-}
-
 std::span<const SpeRecordReader::Found> SpeRecordReader::find_known(Bytes bytes, std::size_t& at) {
-  const std::size_t evenly_spaced = find_evenly_spaced(bytes.subspan(at));
+  const bool likely_even =
+      evenly_spaced_ && bytes.size() - at >= (found_.size() * usual_length_) + kReadAtOnce;
+  const std::size_t evenly_spaced = likely_even ? layouts_.match_each(&bytes[at], usual_length_, found_) : 0;
   at += evenly_spaced * usual_length_;
   Found* found = found_.data() + evenly_spaced;
   std::size_t usual_length = usual_length_;
@@ -48,7 +26,7 @@ std::span<const SpeRecordReader::Found> SpeRecordReader::find_known(Bytes bytes,
       --left;
       continue;
     }
-    __builtin_prefetch(record + kPrefetchDistance);
+    __builtin_prefetch(record + SpeLayoutCache::kPrefetchDistance);
     const SpeLayout* layout = layouts_.match(record);
     if (layout == nullptr || layout->length > left) [[unlikely]] {
       break;

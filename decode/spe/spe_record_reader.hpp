@@ -7,10 +7,7 @@ namespace tracepipe {
 // Finds the records in SPE bytes.
 class SpeRecordReader {
  public:
-  struct Found {
-    const SpeLayout* layout;
-    const std::uint8_t* record;
-  };
+  using Found = FoundSpeRecord;
 
   // Calls on_records(std::span<const Found>) and on_damage(std::size_t skipped).
   // Returns how far it got: short of the end only if the last record is cut off.
@@ -43,8 +40,6 @@ class SpeRecordReader {
 
   // The next few records of known layouts, past which it moves `at`.
   std::span<const Found> find_known(Bytes bytes, std::size_t& at);
-  // Puts the records at the start that have the usual length in found_, and counts them.
-  std::size_t find_evenly_spaced(Bytes bytes);
   // A whole record becomes the first of found_.
   SpeRecordState learn(Bytes bytes);
 

@@ -10,7 +10,7 @@ namespace {
   const std::uint64_t folded = key.pc ^ std::rotl(key.target, 21) ^ std::rotl(key.previous_target, 11) ^
                                std::rotl(key.events, 32) ^ std::rotl(key.details, 45) ^
                                std::rotl(key.mappings, 27);
-  return ((folded ^ (folded >> 32U)) * kGoldenRatio) >> 44U;
+  return (folded * kGoldenRatio) >> 46U;
 }
 
 // Where a shape's number is, or would be.
