@@ -3,45 +3,50 @@
 namespace tracepipe {
 namespace {
 
-// Field by field, since copying a struct that was just made of narrow stores stalls the CPU.
-void read_fields(const SpeLayout& layout, const std::uint8_t* __restrict record,
-                 SpeSample& __restrict sample) {
-  using enum SpeField;
-  sample.pc_payload = layout.read(record, pc);
-  sample.target_payload = layout.read(record, target);
-  sample.data_payload = layout.read(record, data);
-  sample.physical_payload = layout.read(record, physical);
-  sample.previous_target_payload = layout.read(record, previous_target);
-  sample.events = layout.read(record, events);
-  sample.source = static_cast<std::uint32_t>(layout.read(record, source));
-  sample.context = static_cast<std::uint32_t>(layout.read(record, context));
-  sample.total_latency = static_cast<std::uint16_t>(layout.read(record, total_latency));
-  sample.issue_latency = static_cast<std::uint16_t>(layout.read(record, issue_latency));
-  sample.translation_latency = static_cast<std::uint16_t>(layout.read(record, translation_latency));
-  sample.fields = layout.fields;
-  sample.operation_class = layout.operation_class;
-  sample.operation = static_cast<std::uint8_t>(layout.read(record, operation));
-}
+// Converts to its sample, which a vector thus makes in place. Copying a struct that was just made of narrow
+// stores would stall the CPU.
+struct UnreadRecord {
+  const SpeLayout& layout;
+  const std::uint8_t* bytes;
+  Time time;
+  std::uint16_t fields;
+
+  [[gnu::always_inline]] explicit operator SpeSample() const {
+    using enum SpeField;
+    return {.time = time,
+            .pc_payload = layout.read(bytes, pc),
+            .target_payload = layout.read(bytes, target),
+            .data_payload = layout.read(bytes, data),
+            .physical_payload = layout.read(bytes, physical),
+            .previous_target_payload = layout.read(bytes, previous_target),
+            .events = layout.read(bytes, events),
+            .source = static_cast<std::uint32_t>(layout.read(bytes, source)),
+            .fields = fields,
+            .operation_class = layout.operation_class,
+            .operation = static_cast<std::uint8_t>(layout.read(bytes, operation)),
+            .context = static_cast<std::uint32_t>(layout.read(bytes, context)),
+            .total_latency = static_cast<std::uint16_t>(layout.read(bytes, total_latency)),
+            .issue_latency = static_cast<std::uint16_t>(layout.read(bytes, issue_latency)),
+            .translation_latency = static_cast<std::uint16_t>(layout.read(bytes, translation_latency))};
+  }
+};
 
 // Returns the levels of their contexts.
-[[gnu::noinline]] unsigned read_records(std::span<const SpeRecordReader::Found> records,
-                                        TimeConversion conversion, SpeSample* sample) {
-  constexpr std::size_t kPrefetchDistance = 64 * sizeof(SpeSample);
+[[gnu::noinline, gnu::flatten]] unsigned read_records(std::span<const SpeRecordReader::Found> records,
+                                                      TimeConversion conversion, Time undated,
+                                                      std::vector<SpeSample>& samples) {
   const std::uint64_t timed = conversion.usable() ? ~std::uint64_t{0} : 0;
   unsigned contexts = 0;
-  for (const auto& [layout, record] : records) {
-    // The next block's place, which was last used by the core that runs the sinks.
-    __builtin_prefetch(reinterpret_cast<const char*>(sample) + kPrefetchDistance, 1);
-    __builtin_prefetch(reinterpret_cast<const char*>(sample) + kPrefetchDistance + (sizeof(SpeSample) / 2),
-                       1);
-    read_fields(*layout, record, *sample);
-    if (const std::uint64_t ticks = layout->read(record, SpeField::timestamp) & timed; ticks != 0) {
-      sample->time = conversion.to_time(ticks);
+  for (const auto& [layout, bytes] : records) {
+    Time time = undated;
+    std::uint16_t fields = layout->fields;
+    if (const std::uint64_t ticks = layout->read(bytes, SpeField::timestamp) & timed; ticks != 0) {
+      time = conversion.to_time(ticks);
     } else {
-      sample->fields &= static_cast<std::uint16_t>(~raw(SpeField::timestamp));
+      fields &= static_cast<std::uint16_t>(~raw(SpeField::timestamp));
     }
     contexts |= layout->context_level;
-    ++sample;
+    samples.emplace_back(UnreadRecord{*layout, bytes, time, fields});
   }
   return contexts;
 }
@@ -121,12 +126,10 @@ void SpeDecoder::decode(const SpePiece& piece, const ProcessHistory& history, Ba
   };
 
   unsigned contexts = 0;
-  const SpeSample blank{.time = undated};
   const std::size_t read = reader_.read(
       piece.data.bytes,
       [&](std::span<const SpeRecordReader::Found> records) {
-        batch.spe.insert(batch.spe.end(), records.size(), blank);
-        contexts |= read_records(records, piece.conversion, &batch.spe[batch.spe.size() - records.size()]);
+        contexts |= read_records(records, piece.conversion, undated, batch.spe);
       },
       [&](std::size_t skipped) { add_gap(GapCause::bad_packet, skipped); });
   list_samples();
