@@ -101,8 +101,7 @@ bool ChapterWriter::add_paths(const CodeUse::Paths& paths) {
   known.ran.merge(paths.ran, [&](PathId path) {
     table.for_each_block(path, [&](BlockId id, const Block& block, bool) {
       if (raw(id) >= known.blocks.size()) known.blocks.resize((std::size_t{raw(id)} + 1) * 2);
-      if (!known.blocks[raw(id)]) agrees = add_block(binary_of(path), block) && agrees;
-      known.blocks[raw(id)] = true;
+      if (std::exchange(known.blocks[raw(id)], 1) == 0) agrees = add_block(binary_of(path), block) && agrees;
     });
   });
   return agrees;

@@ -36,7 +36,7 @@ class ChapterWriter {
   struct KnownTable {
     PathSet ran;
     PathSet spelled_out;
-    std::vector<bool> blocks;
+    std::vector<std::uint8_t> blocks;  // 1 for each that has been added.
   };
 
   void finish_entry(TableEntry kind) { weight_ += tpz::finish_entry(kind, entry_, columns_); }

@@ -30,7 +30,7 @@ PathCodes::Form PathCodes::use(Table& table, PathId path) {
 void PathCodes::learn(Table& table, PathId id) {
   const FlowTable& flow = *table.use.table;
   const Path& path = flow[id];
-  std::vector<bool>& agreeing = table.agreeing_blocks;
+  std::vector<std::uint8_t>& agreeing = table.agreeing_blocks;
   bool has_waypoints = !path.literal;
   std::vector<std::uint32_t>& pushes = table.more_pushes;
   const auto first_push = static_cast<std::uint32_t>(pushes.size());
@@ -39,9 +39,9 @@ void PathCodes::learn(Table& table, PathId id) {
     for_each_push(block, taken, --left == 0, path.literal,
                   [&](FileOffset offset) { pushes.push_back(static_cast<std::uint32_t>(offset)); });
     if (raw(block_id) >= agreeing.size()) agreeing.resize((std::size_t{raw(block_id)} + 1) * 2);
-    if (!has_waypoints || agreeing[raw(block_id)]) return;
+    if (!has_waypoints || agreeing[raw(block_id)] != 0) return;
     has_waypoints = blocks_.add(flow.binary_of(path), block) != BlockSet::Added::refused;
-    agreeing[raw(block_id)] = has_waypoints;
+    agreeing[raw(block_id)] = has_waypoints ? 1 : 0;
   });
 
   Code& code = table.codes[raw(id)];

@@ -33,7 +33,7 @@ class PathCodes {
     std::vector<std::uint8_t> ran;  // For `use.ran` until the frame ends, as a byte is quicker to set.
 
     std::vector<std::uint32_t> more_pushes;
-    std::vector<bool> agreeing_blocks;
+    std::vector<std::uint8_t> agreeing_blocks;
     CodeUse::Paths use;  // By the frame being made.
   };
 

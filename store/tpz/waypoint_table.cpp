@@ -7,41 +7,50 @@ namespace {
 
 constexpr FileOffset kLineBytes = 256;
 
-// The instructions of a line from `from` up to before `to`.
-std::uint64_t bits_of(FileOffset line, FileOffset from, FileOffset to) {
-  const auto below = [line](FileOffset offset) {
-    if (offset / kLineBytes != line) return offset / kLineBytes < line ? 0 : ~std::uint64_t{0};
-    return (std::uint64_t{1} << (offset % kLineBytes / 4)) - 1;
-  };
-  return below(to) & ~below(from);
-}
+std::uint8_t place_of(FileOffset offset) { return offset % kLineBytes / 4; }
 
 }  // namespace
+
+bool BlockSet::agrees(const Line& line, const Known& waypoint) const {
+  const Known* same = &known_[line.latest];
+  while (same->place != waypoint.place) same = &known_[same->earlier];
+  return same->displacement == waypoint.displacement && same->kind == waypoint.kind &&
+         same->conditional == waypoint.conditional;
+}
 
 BlockSet::Added BlockSet::add(BinaryKey binary, const Block& block) {
   const FileOffset last = block.last();
   if (block.start % 4 != 0 || block.displacement % 4 != 0 || last < block.start) return Added::refused;
-  const std::uint64_t last_bit = std::uint64_t{1} << (last % kLineBytes / 4);
+  const FileOffset first_line = block.start / kLineBytes;
+  const FileOffset last_line = last / kLineBytes;
+  const auto from_start = [&](FileOffset line) {
+    return ~std::uint64_t{0} << (line == first_line ? place_of(block.start) : 0U);
+  };
   bool adds = false;
-  for (FileOffset number = block.start / kLineBytes; number <= last / kLineBytes; ++number) {
+  for (FileOffset number = first_line; number != last_line; ++number) {
     const Line& line = lines_[{binary, number}];
-    const std::uint64_t plain = bits_of(number, block.start, last);
-    if ((line.waypoints & plain) != 0 || (number == last / kLineBytes && (line.plain & last_bit) != 0))
-      return Added::refused;
-    adds = adds || (plain & ~line.plain) != 0;
+    if ((line.waypoints & from_start(number)) != 0) return Added::refused;
+    adds = adds || (from_start(number) & ~line.plain) != 0;
   }
-  const auto displacement = static_cast<std::uint32_t>(has_displacement(block.kind) ? block.displacement : 0);
-  const std::uint64_t description =
-      (std::uint64_t{displacement} << 8U) | raw(block.kind) | (block.conditional ? kBranchConditional : 0);
-  const auto [known, is_new] = descriptions_.try_emplace({binary, last}, description);
-  if (known->second != description) return Added::refused;
-  if (!adds && !is_new) return Added::nothing;
 
-  for (FileOffset number = block.start / kLineBytes; number <= last / kLineBytes; ++number) {
-    Line& line = lines_[{binary, number}];
-    line.plain |= bits_of(number, block.start, last);
-    if (number == last / kLineBytes) line.waypoints |= last_bit;
+  Line& line = lines_[{binary, last_line}];
+  const std::uint64_t last_bit = std::uint64_t{1} << place_of(last);
+  const std::uint64_t plain = from_start(last_line) & (last_bit - 1);
+  const Known waypoint{line.latest, has_displacement(block.kind) ? block.displacement : 0, place_of(last),
+                       block.kind, block.conditional};
+  const bool is_new = (line.waypoints & last_bit) == 0;
+  if ((line.waypoints & plain) != 0 || (line.plain & last_bit) != 0 || (!is_new && !agrees(line, waypoint)))
+    return Added::refused;
+  if (!is_new && !adds && (plain & ~line.plain) == 0) return Added::nothing;
+
+  line.plain |= plain;
+  line.waypoints |= last_bit;
+  if (is_new) {
+    line.latest = static_cast<std::uint32_t>(known_.size());
+    known_.push_back(waypoint);
   }
+  for (FileOffset number = first_line; number != last_line; ++number)
+    lines_[{binary, number}].plain |= from_start(number);
   return is_new ? Added::waypoint : Added::instructions;
 }
 

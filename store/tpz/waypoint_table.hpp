@@ -23,17 +23,26 @@ class BlockSet {
   };
 
   [[nodiscard]] Added add(BinaryKey binary, const Block& block);
-  [[nodiscard]] std::size_t waypoints() const { return descriptions_.size(); }
 
  private:
   // A bit for each of 64 instructions.
   struct Line {
     std::uint64_t plain = 0;
     std::uint64_t waypoints = 0;
+    std::uint32_t latest = 0;  // Its waypoints are a list in `known_`.
+  };
+  struct Known {
+    std::uint32_t earlier;
+    std::int32_t displacement;
+    std::uint8_t place;  // In its line.
+    BranchKind kind;
+    bool conditional;
   };
 
+  [[nodiscard]] bool agrees(const Line& line, const Known& waypoint) const;
+
   WordMap<2, Line> lines_;
-  WordMap<2, std::uint64_t> descriptions_;
+  std::vector<Known> known_;
 };
 
 struct NewWaypoint {
