@@ -3,11 +3,12 @@
 #include "cli/session.hpp"
 #include "sinks/analysis/code/sharing_counter.hpp"
 #include "sinks/analysis/code/sharing_table.hpp"
+#include "sinks/analysis/table_sink.hpp"
 
 namespace tracepipe {
 namespace {
 
-class SharingSink final : public Sink {
+class SharingSink final : public TableSink {
  public:
   SharingSink(const SharingOptions& options, const Options& shared, std::uint32_t limit)
       : physical_(options.physical),
@@ -16,16 +17,13 @@ class SharingSink final : public Sink {
         limit_(limit),
         counter_(options) {}
 
-  [[nodiscard]] bool needs_time_order() const override { return false; }
-
   void begin(const Recording& recording) override {
-    header_.begin(recording);
+    TableSink::begin(recording);
     counter_.begin(recording);
   }
-  void anchor(const ClockAnchor& anchor) override { header_.anchor(anchor); }
 
   void consume(const Batch& batch, const Span& span) override {
-    header_.consume(batch, span);
+    TableSink::consume(batch, span);
     counter_.consume(batch, span);
   }
 
@@ -40,12 +38,8 @@ class SharingSink final : public Sink {
             " of the rarest lines forgotten, as there are too many addresses to keep; a line that came back "
             "shows only its later samples. A filter such as --pid or --time gives fewer");
     OutputFile out(path_);
-    out.write(format_sharing(header_.header(status.counters), sharing, format_, limit_));
+    out.write(format_sharing(tracker.header(status.counters), sharing, format_, limit_));
     out.close();
-  }
-
-  void describe(Status& status) const override {
-    status.warnings.insert(status.warnings.end(), warnings_.begin(), warnings_.end());
   }
 
  private:
@@ -60,7 +54,7 @@ class SharingSink final : public Sink {
   }
 
   void warn_of(std::uint64_t samples, std::string_view what) {
-    if (samples != 0) warnings_.push_back(counted(samples, "sample").append(what));
+    if (samples != 0) warn(counted(samples, "sample").append(what));
   }
 
   bool physical_;
@@ -68,8 +62,6 @@ class SharingSink final : public Sink {
   TableFormat format_;
   std::uint32_t limit_;
   SharingCounter counter_;
-  HeaderTracker header_;
-  std::vector<std::string> warnings_;
 };
 
 class C2cCommand final : public Command {

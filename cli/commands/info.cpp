@@ -11,7 +11,7 @@
 #include "cli/summary.hpp"
 #include "pipeline/output_set.hpp"
 #include "sinks/analysis/history/history_text.hpp"
-#include "sinks/analysis/table_header.hpp"
+#include "sinks/analysis/table_sink.hpp"
 #include "sinks/stages/trigger/trigger_log.hpp"
 #include "store/stored_input.hpp"
 
@@ -131,20 +131,19 @@ void print_fleets(const Options& options) {
   out.close();
 }
 
-class TimeSink final : public Sink {
+// Undecoded trace counts for the time that a recording covers.
+class TimeSink final : public TableSink {
  public:
-  explicit TimeSink(HeaderTracker& tracker) : tracker_(&tracker) {}
+  explicit TimeSink(TimeCovered& time) : time_(&time) {}
 
-  [[nodiscard]] bool needs_time_order() const override { return false; }
-  void begin(const Recording& recording) override { tracker_->begin(recording); }
-  void anchor(const ClockAnchor& anchor) override { tracker_->anchor(anchor); }
   void consume(const Batch& batch, const Span& span) override {
-    tracker_->consume(batch, span);
-    if (span.kind == ItemKind::kept) tracker_->note_time(batch.time_of(span.kind, span.end - 1));
+    TableSink::consume(batch, span);
+    if (span.kind == ItemKind::kept) tracker.note_time(batch.time_of(span.kind, span.end - 1));
   }
+  void finish(const Status& /*status*/) override { *time_ = tracker.header({}).time; }
 
  private:
-  HeaderTracker* tracker_;
+  TimeCovered* time_;
 };
 
 class InfoCommand final : public Command {
@@ -172,20 +171,19 @@ tracepipe info trace/)"};
       print_fleets(options);
       return ExitStatus::ok;
     }
-    HeaderTracker tracker;
+    TimeCovered time;
     const auto triggers = std::make_shared<TriggerLog>();
     const auto print = [&](OutputSet& outputs, const Status& status,
                            const std::vector<StoredReadResult>& stored) {
       OutputFile out("-");
-      out.write(info_text(outputs.recordings(), status, outputs.tally(), stored, tracker.header({}).time,
-                          *triggers));
+      out.write(info_text(outputs.recordings(), status, outputs.tally(), stored, time, *triggers));
       for (const std::string& path : options.inputs) out.write(history_text(path));
       out.close();
     };
     SessionPlan plan{.use_of_stdout = SessionPlan::Stdout::at_end};
     plan.make_observers = [&] {
       std::vector<std::unique_ptr<Sink>> sinks;
-      sinks.push_back(filtered(options.filter, std::make_unique<TimeSink>(tracker)));
+      sinks.push_back(filtered(options.filter, std::make_unique<TimeSink>(time)));
       sinks.push_back(filtered(options.filter, std::make_unique<TriggerLogSink>(triggers)));
       return sinks;
     };

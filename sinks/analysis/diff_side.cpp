@@ -5,6 +5,7 @@
 #include "base/time_text.hpp"
 #include "sinks/analysis/aggregator.hpp"
 #include "sinks/analysis/history/summary.hpp"
+#include "sinks/analysis/table_sink.hpp"
 #include "store/time_selection.hpp"
 
 namespace tracepipe {
@@ -27,23 +28,23 @@ namespace {
 
 using State = DiffGatherer::State;
 
-class Counter final : public Sink, public SummarySink {
+class Counter final : public TableSink, public SummarySink {
  public:
   explicit Counter(std::shared_ptr<State> state) : state_(std::move(state)), counts_(state_->grouping) {}
 
   [[nodiscard]] bool needs_time_order() const override { return counts_.needs_time_order(); }
   void begin(const Recording& recording) override {
     counts_.begin(recording.host);
-    tracker_.begin(recording);
+    TableSink::begin(recording);
   }
-  void anchor(const ClockAnchor& anchor) override { tracker_.anchor(anchor); }
+
   void consume(const Batch& batch, const Span& span) override {
-    tracker_.consume(batch, span);
+    TableSink::consume(batch, span);
     counts_.consume(batch, span);
   }
   void finish(const Status& status) override {
     state_->side.profile = counts_.take();
-    state_->side.header = tracker_.header(status.counters);
+    state_->side.header = tracker.header(status.counters);
   }
 
   [[nodiscard]] Grouping summary_grouping(const std::string& /*itrace*/) const override {
@@ -57,7 +58,6 @@ class Counter final : public Sink, public SummarySink {
  private:
   std::shared_ptr<State> state_;
   Aggregator counts_;
-  HeaderTracker tracker_;
 };
 
 class Timer final : public Sink {

@@ -3,13 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cctype>
 
 #include "base/output_file.hpp"
 #include "base/printable.hpp"
 #include "sinks/analysis/history/summary.hpp"
 #include "sinks/analysis/profile_shards.hpp"
 #include "sinks/analysis/report.hpp"
+#include "sinks/analysis/table_sink.hpp"
 #include "sinks/export/empty_export.hpp"
 #include "sinks/export/folded.hpp"
 #include "sinks/export/pprof.hpp"
@@ -18,7 +18,7 @@
 namespace tracepipe {
 namespace {
 
-class ProfileSink : public Sink, public SummarySink {
+class ProfileSink : public TableSink, public SummarySink {
  public:
   ProfileSink(std::string path, const std::optional<Itrace>& view, const AggregatorLimits& limits = {})
       : path_(std::move(path)), limits_(limits) {
@@ -37,17 +37,15 @@ class ProfileSink : public Sink, public SummarySink {
       aggregator_.emplace(summary_grouping(recording.itrace), limits_);
     }
     aggregator_->begin(recording.host);
-    tracker_.begin(recording);
+    TableSink::begin(recording);
     host_ = recording.host;
     if (!shards_) shards_.emplace(aggregator_->grouping(), limits_);
   }
 
-  [[nodiscard]] ShardMaker shard_maker() override { return shards_->maker(host_, tracker_); }
-
-  void anchor(const ClockAnchor& anchor) override { tracker_.anchor(anchor); }
+  [[nodiscard]] ShardMaker shard_maker() override { return shards_->maker(host_, tracker); }
 
   void consume(const Batch& batch, const Span& span) override {
-    tracker_.consume(batch, span);
+    TableSink::consume(batch, span);
     aggregator_->consume(batch, span);
   }
 
@@ -59,7 +57,7 @@ class ProfileSink : public Sink, public SummarySink {
   void finish(const Status& status) override {
     Profile profile = shards_->take(aggregator_->take());
     aggregator_.reset();
-    TableHeader header = tracker_.header(status.counters);
+    TableHeader header = tracker.header(status.counters);
     for (const Summary& summary : summaries_) {
       summary.add_to(profile);
       summary.add_to(header);
@@ -69,23 +67,19 @@ class ProfileSink : public Sink, public SummarySink {
 
     const auto is_marker = [](const Function& function) { return function.name == kTruncatedStack; };
     if (std::any_of(profile.functions.begin(), profile.functions.end(), is_marker)) {
-      warn(
+      warn_of_output(
           fmt::format("there are too many different call stacks, so those that came last start at {}; "
                       "a smaller depth, such as --itrace=g16, or a filter gives fewer",
                       kTruncatedStack));
     }
   }
 
-  void describe(Status& status) const override {
-    status.warnings.insert(status.warnings.end(), warnings_.begin(), warnings_.end());
-  }
-
  protected:
   [[nodiscard]] virtual Grouping grouping(std::uint32_t stack_depth) const = 0;
   [[nodiscard]] virtual std::string contents(const Profile& profile, const TableHeader& source) = 0;
 
-  void warn(std::string_view text) {
-    warnings_.push_back(path_ == "-" ? std::string(text) : fmt::format("{}: {}", printable(path_), text));
+  void warn_of_output(std::string_view text) {
+    warn(path_ == "-" ? std::string(text) : fmt::format("{}: {}", printable(path_), text));
   }
 
   void require_rows(std::string_view format, const Profile& profile, const TableHeader& source) const {
@@ -98,11 +92,9 @@ class ProfileSink : public Sink, public SummarySink {
   std::optional<std::uint32_t> stack_depth_;
   std::optional<OutputFile> file_;
   std::optional<Aggregator> aggregator_;
-  HeaderTracker tracker_;
   std::optional<ProfileShards> shards_;
   std::string host_;
   std::vector<Summary> summaries_;
-  std::vector<std::string> warnings_;
 };
 
 class ReportSink final : public ProfileSink {
@@ -118,7 +110,7 @@ class ReportSink final : public ProfileSink {
   }
 
   std::string contents(const Profile& profile, const TableHeader& source) override {
-    for (const std::string& warning : report_warnings(profile, options_)) warn(warning);
+    for (const std::string& warning : report_warnings(profile, options_)) warn_of_output(warning);
     return report_text(profile, options_, source);
   }
 
@@ -163,9 +155,9 @@ class FlameSink final : public ProfileSink {
     const Profile profile = with_cores_joined(by_core);
     const std::vector<EventId> events = events_in_order(profile);
     if (events.size() > 1) {
-      warn(fmt::format("{} stacks have one count each, so they hold only the event {}; pprof holds all {}",
-                       drawn_ ? "a flame graph's" : "folded", printable(profile[events.front()].name),
-                       events.size()));
+      warn_of_output(fmt::format(
+          "{} stacks have one count each, so they hold only the event {}; pprof holds all {}",
+          drawn_ ? "a flame graph's" : "folded", printable(profile[events.front()].name), events.size()));
     }
     return drawn_ ? flame_svg(profile, events.front(), source) : folded_text(profile, events.front());
   }

@@ -6,6 +6,7 @@
 #include "base/error.hpp"
 #include "base/output_file.hpp"
 #include "sinks/analysis/calls/call_tables.hpp"
+#include "sinks/analysis/table_sink.hpp"
 #include "sinks/stages/calls/function_search.hpp"
 
 namespace tracepipe {
@@ -17,7 +18,7 @@ using namespace std::chrono_literals;
 constexpr Time kSlack = 1ms;
 constexpr std::size_t kRowsAtOnce = 4096;
 
-class CallsSink final : public Sink, private CallWatcher {
+class CallsSink final : public TableSink, private CallWatcher {
  public:
   CallsSink(CallsOptions options, std::unique_ptr<CallTimeline> timeline)
       : options_(std::move(options)),
@@ -28,21 +29,20 @@ class CallsSink final : public Sink, private CallWatcher {
     if (!options_.symbol.empty()) search_.emplace(options_.symbol);
   }
 
+  [[nodiscard]] bool needs_time_order() const override { return true; }
   [[nodiscard]] bool takes_marks() const override { return true; }
 
   void begin(const Recording& recording) override {
     if (!out_) out_.emplace(options_.path);
     end_recording();
     ++recording_;
-    header_.begin(recording);
+    TableSink::begin(recording);
     if (timeline_ && (options_.slowest == 0 || recording_ == 1)) timeline_->begin();
   }
 
-  void anchor(const ClockAnchor& anchor) override { header_.anchor(anchor); }
-
   void consume(const Batch& batch, const Span& span) override {
-    header_.consume(batch, span);
-    tracker_.consume(batch, span);
+    TableSink::consume(batch, span);
+    calls_.consume(batch, span);
     if (span.kind != ItemKind::run || span.begin == span.end) return;
     saw_flow_ = true;
     saw_late_ = saw_late_ || span.late;
@@ -51,7 +51,7 @@ class CallsSink final : public Sink, private CallWatcher {
   }
 
   void flush(const Status& /*status*/) override {
-    if (!lists_all_ || !tracker_.has_timestamps()) return;
+    if (!lists_all_ || !calls_.has_timestamps()) return;
     write_ready_rows();
     out_->flush();
   }
@@ -71,23 +71,20 @@ class CallsSink final : public Sink, private CallWatcher {
     if (search_ && !search_->has_matched()) {
       const FunctionSearch::Absence absence = search_->explain_absence();
       if (!absence.exists) throw Error(ExitStatus::bad_usage, absence.text);
-      warnings_.insert(absence.text);
+      warn(absence.text);
     }
-    if (measure() != CallMeasure::time && has_one_table()) warnings_.insert(untimed_note());
+    if (measure() != CallMeasure::time && has_one_table()) warn(untimed_note());
     if (saw_late_)
-      warnings_.insert(
+      warn(
           "some trace came late, and the calls that it cuts count as having a gap; store it first, or raise "
           "--window");
   }
 
-  void describe(Status& status) const override {
-    status.warnings.insert(status.warnings.end(), warnings_.begin(), warnings_.end());
-  }
   [[nodiscard]] bool closed() const override { return out_ && out_->reader_gone(); }
 
  private:
-  [[nodiscard]] CallMeasure measure() const { return best_measure(tracker_); }
-  [[nodiscard]] CallTables tables() const { return {functions_, measure(), tracker_.has_cycles()}; }
+  [[nodiscard]] CallMeasure measure() const { return best_measure(calls_); }
+  [[nodiscard]] CallTables tables() const { return {functions_, measure(), calls_.has_cycles()}; }
 
   [[nodiscard]] bool has_one_table() const {
     return options_.format == TableFormat::csv || options_.format == TableFormat::parquet;
@@ -119,7 +116,7 @@ class CallsSink final : public Sink, private CallWatcher {
 
   // Without timestamps, an instruction is drawn a nanosecond long.
   [[nodiscard]] Time on_timeline(const Moment& moment) const {
-    return tracker_.has_timestamps() ? moment.time : moment.time + Time{moment.instructions};
+    return calls_.has_timestamps() ? moment.time : moment.time + Time{moment.instructions};
   }
 
   void began(const CallThread& thread, OpenCall& call) override {
@@ -151,7 +148,7 @@ class CallsSink final : public Sink, private CallWatcher {
     if (detail == nullptr) return;
     if (timeline_ && options_.slowest == 0 && !detail->is_inside())
       timeline_->add(thread.origin, thread.late, detail->slices(), functions_);
-    if (detail->overflowed()) warnings_.insert("the timeline has only the first million callees of a call");
+    if (detail->overflowed()) warn("the timeline has only the first million callees of a call");
     detail->release();
   }
 
@@ -217,18 +214,17 @@ class CallsSink final : public Sink, private CallWatcher {
   }
 
   void end_recording() {
-    tracker_.clear();
+    calls_.clear();
     write_rows_before(kEndOfTime);
     now_ = kNoTime;
   }
 
   void write_ready_rows() {
     write_rows_before(
-        std::min(tracker_.oldest_open_call(), measure() == CallMeasure::time ? minus(now_, kSlack) : now_));
+        std::min(calls_.oldest_open_call(), measure() == CallMeasure::time ? minus(now_, kSlack) : now_));
     const std::size_t most = std::max(options_.memory / 2 / sizeof(CallRecord), kRowsAtOnce);
     if (waiting_.size() >= most) {
-      warnings_.insert(
-          "a call lasted for so many others that its row comes later than it began; raise --memory");
+      warn("a call lasted for so many others that its row comes later than it began; raise --memory");
       write_rows_before(kEndOfTime);
     }
     write_at_ = std::clamp(2 * waiting_.size(), kRowsAtOnce, most);
@@ -247,7 +243,7 @@ class CallsSink final : public Sink, private CallWatcher {
   }
 
   void write_tables(const Status& status) {
-    TableHeader header = header_.header(status.counters);
+    TableHeader header = tracker.header(status.counters);
     if (measure() != CallMeasure::time) header.notes.emplace_back("Measure", untimed_note());
     const CallTables make = tables();
     std::vector<ResultTable> all{make.functions(costs_, search_ ? 0 : options_.limit)};
@@ -271,10 +267,8 @@ class CallsSink final : public Sink, private CallWatcher {
   bool lists_all_;
   std::optional<FunctionSearch> search_;
   FunctionTable functions_;
-  CallTracker tracker_{functions_, *this};
+  CallTracker calls_{functions_, *this};
   std::optional<OutputFile> out_;
-  HeaderTracker header_;
-  std::set<std::string> warnings_;
   std::uint32_t recording_ = 0;
   Time now_ = kNoTime;
   bool saw_flow_ = false;
