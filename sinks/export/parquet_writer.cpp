@@ -19,12 +19,20 @@ namespace {
 namespace fs = std::filesystem;
 using Clock = std::chrono::steady_clock;
 
-ParquetType type_of(Field field) {
-  if (field == Field::tod) return ParquetType::wall_time;
-  if (field == Field::late) return ParquetType::boolean;
-  const NumberKind kind = number_kind_of(field);
-  if (kind == NumberKind::none) return ParquetType::text;
-  return kind == NumberKind::bits ? ParquetType::unsigned_integer : ParquetType::integer;
+ParquetType parquet_type_of(Field field) {
+  switch (type_of(field)) {
+    case FieldType::quantity:
+      return ParquetType::integer;
+    case FieldType::bits:
+      return ParquetType::unsigned_integer;
+    case FieldType::wall_time:
+      return ParquetType::wall_time;
+    case FieldType::boolean:
+      return ParquetType::boolean;
+    case FieldType::text:
+      break;
+  }
+  return ParquetType::text;
 }
 
 // Readers may list the folder at any moment, so a file gets its name only once it is whole.
@@ -62,9 +70,9 @@ class ParquetWriter final : public RowWriter {
     anchor_.reset();
     if (std::exchange(begun_, true)) return end_period();
     for (const Field field : choice_.apply(default_columns(view))) {
-      (type_of(field) == ParquetType::text ? texts_ : numbers_) |= bit_of(field);
+      (type_of(field) == FieldType::text ? texts_ : numbers_) |= bit_of(field);
       column_of_[raw(field)] = fields_.size();
-      fields_.push_back({std::string(name_of(field)), type_of(field)});
+      fields_.push_back({std::string(name_of(field)), parquet_type_of(field)});
     }
     if (in_folder_) {
       std::error_code error;

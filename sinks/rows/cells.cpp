@@ -274,7 +274,7 @@ template <Field kField>
 [[gnu::always_inline]] inline void Cells::get(FieldBits wanted, const SampleRow& row, FieldValues& values) {
   if ((wanted & bit_of(kField)) == 0) return;
   std::uint64_t& number = values.numbers[raw(kField)];
-  if constexpr (number_kind_of(kField) == NumberKind::none) {
+  if constexpr (type_of(kField) != FieldType::quantity && type_of(kField) != FieldType::bits) {
     number_ = nullptr;
     number = out_.size();
     if (put_any(kField, row)) values.present |= bit_of(kField);

@@ -11,29 +11,6 @@ namespace tracepipe {
 
 enum class Syntax : std::uint8_t { text, csv, json };
 
-using FieldBits = std::uint64_t;
-static_assert(kFieldCount <= 64);
-
-[[nodiscard]] constexpr FieldBits bit_of(Field field) { return FieldBits{1} << raw(field); }
-
-enum class NumberKind : std::uint8_t { none, quantity, bits };
-
-[[nodiscard]] constexpr NumberKind number_kind_of(Field field) {
-  using enum Field;
-  switch (field) {
-      // clang-format off
-    case pid: case tid: case cpu: case time: case ns: case period: case el: case cycles: case weight:
-    case total_lat: case issue_lat: case xlat_lat: case spe_source: case spe_context: case gap_amount:
-      return NumberKind::quantity;
-    case ip: case symoff: case dsoff: case addr: case flags: case phys_addr: case data_src: case spe_events:
-    case prev_target:
-      return NumberKind::bits;
-    // clang-format on
-    default:
-      return NumberKind::none;
-  }
-}
-
 struct FieldValues {
   FieldBits present = 0;
   // By field: its number, or where its text starts in the buffer.

@@ -3,47 +3,29 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 
 #include "base/error.hpp"
 #include "base/names.hpp"
 #include "base/printable.hpp"
-#include "base/types.hpp"
 
 namespace tracepipe {
 namespace {
 
-constexpr auto kNames = std::to_array<std::string_view>({"comm",         "pid",         "tid",
-                                                         "cpu",          "time",        "ns",
-                                                         "tod",          "event",       "period",
-                                                         "late",         "ip",          "sym",
-                                                         "symoff",       "dso",         "dsoff",
-                                                         "build_id",     "srcline",     "addr",
-                                                         "addr_sym",     "addr_dso",    "flags",
-                                                         "flag_names",   "el",          "cycles",
-                                                         "callchain",    "brstack",     "brstacksym",
-                                                         "brstack_priv", "weight",      "phys_addr",
-                                                         "data_src",     "total_lat",   "issue_lat",
-                                                         "xlat_lat",     "spe_events",  "spe_event_names",
-                                                         "spe_op",       "spe_source",  "spe_source_name",
-                                                         "spe_context",  "prev_target", "host",
-                                                         "cgroup",       "container",   "insn",
-                                                         "data_sym",     "gap",         "gap_amount"});
-static_assert(kNames.size() == kFieldCount);
-
 Field field_named(std::string_view name) {
-  const auto* const found = std::ranges::find(kNames, lower_case(name));
-  if (found != kNames.end()) return static_cast<Field>(found - kNames.begin());
-  const std::string hint = did_you_mean(name, kNames);
+  const auto* const found = std::ranges::find(kFields, lower_case(name), &FieldInfo::name);
+  if (found != kFields.end()) return static_cast<Field>(found - kFields.begin());
+  NearestNames nearest(name);
   std::string known;
-  for (const std::string_view each : kNames) known.append(" ").append(each);
+  for (const FieldInfo& each : kFields) {
+    nearest.consider(each.name);
+    known.append(" ").append(each.name);
+  }
+  const std::string hint = nearest.suggestion();
   throw Error(ExitStatus::bad_usage, fmt::format("-F: there is no field '{}'{} the fields are{}",
                                                  printable(name), hint.empty() ? ";" : hint + " All", known));
 }
 
 }  // namespace
-
-std::string_view name_of(Field field) { return kNames[raw(field)]; }
 
 FieldChoice::FieldChoice(std::span<const std::string> names) {
   for (std::string_view name : names) {

@@ -7,8 +7,6 @@
 namespace tracepipe {
 namespace {
 
-constexpr std::uint64_t bit(Field field) { return std::uint64_t{1} << raw(field); }
-
 std::vector<Field> default_fields(RowKind kind, const Itrace& view) {
   using enum Field;
   std::vector<Field> fields{comm, tid, cpu, time, period, event, ip, sym, symoff, dso, callchain, late};
@@ -53,14 +51,14 @@ class TextWriter final : public LineWriter {
         fields.insert(fields.end(), {Field::gap, Field::gap_amount});
       }
       for (const Field field : fields) {
-        layouts_[kind].fields |= bit(field);
+        layouts_[kind].fields |= bit_of(field);
         if (!has_own_place(field))
           layouts_[kind].labelled.emplace_back(field, " " + std::string(name_of(field)) + "=");
       }
     }
   }
 
-  [[nodiscard]] bool shows(Field field) const { return (fields_ & bit(field)) != 0; }
+  [[nodiscard]] bool shows(Field field) const { return (fields_ & bit_of(field)) != 0; }
 
   [[gnu::flatten]] void write(const SampleRow& row) override {
     const Layout& layout = layouts_[raw(row.kind)];
