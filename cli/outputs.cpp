@@ -48,11 +48,15 @@ SinkPointer rows_into(std::unique_ptr<RowWriter> writer, const Options& options)
   return row_sink(options.itrace, std::move(writer));
 }
 
-template <auto make_writer>
-SinkPointer make_rows(const OutputSpec& output, const Options& options) {
-  std::unique_ptr<RowWriter> writer = make_writer(output.path, FieldChoice(options.fields));
+// For the formats whose columns -F chooses.
+SinkPointer fields_into(std::unique_ptr<RowWriter> writer, const OutputSpec& output, const Options& options) {
   if (options.code.inlined) writer = inlined_rows(std::move(writer), output.format == "text");
   return rows_into(std::move(writer), options);
+}
+
+template <auto make_writer>
+SinkPointer make_rows(const OutputSpec& output, const Options& options) {
+  return fields_into(make_writer(output.path, FieldChoice(options.fields)), output, options);
 }
 
 SinkPointer make_parquet(const OutputSpec& output, const Options& options) {
@@ -62,9 +66,9 @@ SinkPointer make_parquet(const OutputSpec& output, const Options& options) {
   if (output.path.ends_with(".zst"))
     throw Error(ExitStatus::bad_usage, "Parquet is compressed already; leave .zst off " + output.path);
   const bool is_folder = std::filesystem::is_directory(output.path) && !output.path.ends_with('/');
-  return rows_into(
+  return fields_into(
       parquet_writer(output.path + (is_folder ? "/" : ""), FieldChoice(options.fields), Time(options.rotate)),
-      options);
+      output, options);
 }
 
 SinkPointer make_perf(const OutputSpec& output, const Options& options) {

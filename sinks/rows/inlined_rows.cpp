@@ -40,6 +40,7 @@ class InlinedRows final : public RowWriter {
   void anchor(const ClockAnchor& anchor) override { next_->anchor(anchor); }
   void task(const Origin& origin, const TaskEvent& event) override { next_->task(origin, event); }
   void flush() override { next_->flush(); }
+  [[nodiscard]] bool is_live() const override { return next_->is_live(); }
   void finish(const Status& status, std::uint64_t received) override { next_->finish(status, received); }
   [[nodiscard]] bool closed() const override { return next_->closed(); }
 

@@ -95,6 +95,9 @@ TEST_CASE("--inline gives the frames that addr2line -i gives", "[inline]") {
   CHECK(printed == script);
   CHECK(contains(code.output({"script"}), " (inlined)\n"));
 
+  // The footer has the least and the greatest name as plain text.
+  CHECK(contains(code.output({"-o", "parquet:-", "-F", "sym"}), leaves.begin()->first));
+
   std::string stacks = code.output({"-o", "folded:-"});
   std::ranges::replace(stacks, ' ', ',');
   const Csv table("stack,count\n" + stacks);
