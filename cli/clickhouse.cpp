@@ -220,9 +220,7 @@ std::unique_ptr<Sink> make_clickhouse_output(const OutputSpec& output, const Opt
         steps);
   };
   return std::make_unique<SendingSink>(
-      make_summariser(options.history_step, options.itrace ? options.itrace->profile_stack : 0,
-                      std::move(backlog)),
-      make_sender);
+      make_summariser(options.history_step, options.stack_depth(), std::move(backlog)), make_sender);
 }
 
 bool sends_histories(const Options& options) {

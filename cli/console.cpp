@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <utility>
 
+#include "base/output_file.hpp"
 #include "base/printable.hpp"
 #include "base/units.hpp"
 
@@ -34,6 +35,12 @@ std::string progress_bar(std::uint64_t done, std::uint64_t total) {
 }  // namespace
 
 void say(std::string_view message) { to_stderr("tracepipe: " + printable(message) + "\n"); }
+
+void write_whole(const std::string& path, std::string_view contents) {
+  OutputFile file(path);
+  file.write(contents);
+  file.close();
+}
 
 void Console::erase_line() {
   if (std::exchange(line_shown_, false)) to_stderr(kEraseLine);

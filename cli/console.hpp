@@ -9,6 +9,9 @@ namespace tracepipe {
 // "tracepipe: MESSAGE" on stderr, with names from the input made safe.
 void say(std::string_view message);
 
+// Writes a command's answer in one go; "-" is stdout. Throws an Error.
+void write_whole(const std::string& path, std::string_view contents);
+
 // Shows warnings as they arise, and on a terminal a status line, or a progress bar for a known size.
 class Console final : public Sink {
  public:

@@ -26,7 +26,7 @@ std::unique_ptr<Sink> attach_history(tpz::RingSettings& ring, const Options& opt
   const auto stream = std::make_shared<std::uint32_t>();
   ring.on_stream = [stream](std::uint32_t number) { *stream = number; };
   return make_summariser(
-      options.history_step, options.itrace ? options.itrace->profile_stack : 0,
+      options.history_step, options.stack_depth(),
       make_history_output(
           folder, *options.history, [stream] { return *stream; }, !options.pipeline.triggers.rules.empty()));
 }

@@ -7,6 +7,7 @@
 
 #include "decode/binaries/binary_store.hpp"
 #include "pipeline/settings.hpp"
+#include "sinks/analysis/code/source_files.hpp"
 #include "sinks/analysis/table_format.hpp"
 #include "sinks/stages/filter.hpp"
 #include "sinks/stages/itrace.hpp"
@@ -63,6 +64,10 @@ struct Options {
   std::string listen;
   std::string token_file;
   bool no_auth = false;
+
+  // Of the call stacks that --itrace asks of profiles; 0 if it asks for none.
+  [[nodiscard]] std::uint32_t stack_depth() const { return itrace ? itrace->profile_stack : 0; }
+  [[nodiscard]] SourcePlaces sources() const { return {source_folders, code.symfs}; }
 
   // --limit, or else `usual` for text and no limit for the formats that programs read.
   [[nodiscard]] std::uint32_t row_limit(std::uint32_t usual) const {

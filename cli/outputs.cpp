@@ -96,12 +96,11 @@ SinkPointer make_for_compiler(const OutputSpec& output, const Options& options) 
 }
 
 SinkPointer make_lcov(const OutputSpec& output, const Options& options) {
-  return make_lcov_sink(output.path, options.binary, {options.source_folders, options.code.symfs});
+  return make_lcov_sink(output.path, options.binary, options.sources());
 }
 
 SinkPointer make_html(const OutputSpec& output, const Options& options) {
-  return make_html_sink(output.path, options.itrace ? options.itrace->profile_stack : 0,
-                        {options.source_folders, options.code.symfs});
+  return make_html_sink(output.path, options.stack_depth(), options.sources());
 }
 
 SinkPointer make_null(const OutputSpec& /*output*/, const Options& /*options*/) {

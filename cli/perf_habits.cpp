@@ -5,7 +5,6 @@
 #include <array>
 #include <utility>
 
-#include "base/output_file.hpp"
 #include "base/printable.hpp"
 #include "cli/console.hpp"
 
@@ -22,12 +21,11 @@ class HeaderPrinter final : public Sink {
   // That of a later recording could land in the middle of a row.
   void begin(const Recording& recording) override {
     if (std::exchange(printed_, true)) return;
-    OutputFile out("-");
+    std::string text;
     for (const auto& [label, value] : facts_of(recording)) {
-      if (!value.empty()) out.write(fmt::format("# {:<14}{}\n", std::string(label) + ":", printable(value)));
+      if (!value.empty()) text += fmt::format("# {:<14}{}\n", std::string(label) + ":", printable(value));
     }
-    out.write("#\n");
-    out.close();
+    write_whole("-", text + "#\n");
   }
 
  private:

@@ -1,7 +1,7 @@
 #include "cli/stats_file.hpp"
 
-#include "base/output_file.hpp"
 #include "base/quoting.hpp"
+#include "cli/console.hpp"
 #include "cli/summary.hpp"
 #include "sinks/export/clickhouse/progress.hpp"
 
@@ -33,9 +33,7 @@ void write_stats(const std::string& path, const Status& status, const Tally& tal
     for (const clickhouse::ProgressField& field : clickhouse::kProgressFields)
       stats.add(field.name, std::to_string((progress.*field.member).load()));
   }
-  OutputFile file(path);
-  file.write(stats.indented() + "\n");
-  file.close();
+  write_whole(path, stats.indented() + "\n");
 }
 
 }  // namespace tracepipe

@@ -34,7 +34,7 @@ class AnnotateSink final : public ListingSink {
     const std::vector<FunctionPlace> functions = find_functions(profile, options_.symbol);
     if (functions.empty()) throw not_found(profile);
 
-    Annotator annotator({options_.source_folders, options_.code.symfs}, architecture());
+    Annotator annotator(options_.sources(), architecture());
     std::vector<Annotation> annotations;
     for (const EventId event : events_in_order(profile)) {
       std::vector<Annotation> more = annotator.annotate(profile, event, functions);

@@ -1,5 +1,5 @@
-#include "base/output_file.hpp"
 #include "cli/command.hpp"
+#include "cli/console.hpp"
 #include "cli/session.hpp"
 #include "sinks/analysis/code/sharing_counter.hpp"
 #include "sinks/analysis/code/sharing_table.hpp"
@@ -37,9 +37,7 @@ class SharingSink final : public TableSink {
     warn_of(sharing.forgotten,
             " of the rarest lines forgotten, as there are too many addresses to keep; a line that came back "
             "shows only its later samples. A filter such as --pid or --time gives fewer");
-    OutputFile out(path_);
-    out.write(format_sharing(tracker.header(status.counters), sharing, format_, limit_));
-    out.close();
+    write_whole(path_, format_sharing(tracker.header(status.counters), sharing, format_, limit_));
   }
 
  private:

@@ -2,9 +2,9 @@
 
 #include <filesystem>
 
-#include "base/output_file.hpp"
 #include "cli/clickhouse.hpp"
 #include "cli/command.hpp"
+#include "cli/console.hpp"
 #include "cli/paths.hpp"
 #include "cli/session.hpp"
 #include "sinks/export/svg/flame_svg.hpp"
@@ -12,12 +12,6 @@
 
 namespace tracepipe {
 namespace {
-
-void write_whole(const std::string& path, const std::string& contents) {
-  OutputFile file(path);
-  file.write(contents);
-  file.close();
-}
 
 class DiffCommand final : public Command {
  public:
@@ -53,7 +47,7 @@ tracepipe diff old.tpz new.tpz -o change.svg)",
     report.limit = options.limit;
     std::vector<OutputSpec> graphs = std::exchange(options.outputs, {});
     std::erase_if(graphs, [](const OutputSpec& output) { return output.format != "svg"; });
-    const Grouping flame = flame_grouping(options.itrace ? options.itrace->profile_stack : 0);
+    const Grouping flame = flame_grouping(options.stack_depth());
     grouping_ = report.grouping(graphs.empty() ? 0 : flame.stack_depth);
     grouping_.edges = false;
     if (!graphs.empty()) {

@@ -1,7 +1,7 @@
 #include "record/doctor.hpp"
 
-#include "base/output_file.hpp"
 #include "cli/command.hpp"
+#include "cli/console.hpp"
 #include "cli/recording.hpp"
 
 namespace tracepipe {
@@ -24,9 +24,7 @@ class DoctorCommand final : public Command {
   void declare(OptionList& list, Options& /*options*/) override { host_.declare(list); }
 
   ExitStatus run(Options& /*options*/) override {
-    OutputFile out("-");
-    out.write(doctor_text(Host(host_.destination, host_.ssh), host_.perf));
-    out.close();
+    write_whole("-", doctor_text(Host(host_.destination, host_.ssh), host_.perf));
     return ExitStatus::ok;
   }
 

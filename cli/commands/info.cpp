@@ -1,11 +1,11 @@
 #include <fmt/core.h>
 
-#include "base/output_file.hpp"
 #include "base/printable.hpp"
 #include "base/time_text.hpp"
 #include "base/units.hpp"
 #include "cli/clickhouse.hpp"
 #include "cli/command.hpp"
+#include "cli/console.hpp"
 #include "cli/perf_habits.hpp"
 #include "cli/session.hpp"
 #include "cli/summary.hpp"
@@ -126,9 +126,7 @@ void print_fleets(const Options& options) {
   for (const std::string& input : options.inputs) {
     for (const auto& [label, value] : open_fleet(input, options)->describe()) add_line(text, label, value);
   }
-  OutputFile out("-");
-  out.write(text);
-  out.close();
+  write_whole("-", text);
 }
 
 // Undecoded trace counts for the time that a recording covers.
@@ -175,10 +173,9 @@ tracepipe info trace/)"};
     const auto triggers = std::make_shared<TriggerLog>();
     const auto print = [&](OutputSet& outputs, const Status& status,
                            const std::vector<StoredReadResult>& stored) {
-      OutputFile out("-");
-      out.write(info_text(outputs.recordings(), status, outputs.tally(), stored, time, *triggers));
-      for (const std::string& path : options.inputs) out.write(history_text(path));
-      out.close();
+      std::string text = info_text(outputs.recordings(), status, outputs.tally(), stored, time, *triggers);
+      for (const std::string& path : options.inputs) text += history_text(path);
+      write_whole("-", text);
     };
     SessionPlan plan{.use_of_stdout = SessionPlan::Stdout::at_end};
     plan.make_observers = [&] {

@@ -52,7 +52,7 @@ tracepipe top trace/ --sort comm)",
   ExitStatus run(Options& options) override {
     std::setlocale(LC_CTYPE, "");  // So that names outside ASCII can be measured and shown.
     TopSettings settings{.first_table = first_table(options.sort),
-                         .sources = {options.source_folders, options.code.symfs},
+                         .sources = options.sources(),
                          .quit = request_stop_now,
                          .interrupted = [] { return stop_requested() != Stop::no; }};
     settings.plain = plain_;

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "base/output_file.hpp"
 #include "base/printable.hpp"
 #include "cli/command.hpp"
+#include "cli/console.hpp"
 #include "cli/option_values.hpp"
 #include "cli/session.hpp"
 #include "live/web/answers/profile_json.hpp"
@@ -65,9 +65,7 @@ class Answerer {
   }
 
   [[nodiscard]] ExitStatus print(const std::string& answer) const {
-    OutputFile out("-");
-    out.write(answer);
-    out.close();
+    write_whole("-", answer);
     return status_;
   }
 
@@ -80,7 +78,7 @@ class Answerer {
   DiffSide gather(const std::string& time) {
     Options options = options_;
     options.time = time;
-    const DiffGatherer gatherer(flame_grouping(options.itrace ? options.itrace->profile_stack : 0), time);
+    const DiffGatherer gatherer(flame_grouping(options.stack_depth()), time);
     if (const ExitStatus status = run_session(std::move(options), plan_for(gatherer));
         status != ExitStatus::ok)
       status_ = status;

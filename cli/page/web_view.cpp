@@ -34,7 +34,7 @@ std::vector<std::unique_ptr<Sink>> WebView::start(const Options& options) {
     throw Error(ExitStatus::bad_usage, "--token-file and --no-auth go with --listen");
   }
   const Listening listening(options);
-  Grouping grouping = pprof_grouping(options.itrace ? options.itrace->profile_stack : 0);
+  Grouping grouping = pprof_grouping(options.stack_depth());
   grouping.lines = false;  // Reading a large program's DWARF would hold up the capture for seconds.
 
   viewer_ =
