@@ -104,7 +104,6 @@ void Child::signal(int number) const {
 }
 
 void Child::reap(int flags) {
-  constexpr int kSignalled = 128;
   int status = 0;
   if (status_ || waitpid(pid_, &status, flags) == 0) return;
   status_ = WIFSIGNALED(status) ? kSignalled + WTERMSIG(status) : WEXITSTATUS(status);

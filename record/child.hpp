@@ -8,11 +8,16 @@
 #include <string>
 #include <vector>
 
+#include <string_view>
 #include "base/descriptor.hpp"
 
 namespace tracepipe {
 
 using Words = std::vector<std::string>;
+
+[[nodiscard]] inline bool mentions(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
 
 struct Pipe {
   Pipe();
@@ -43,6 +48,9 @@ class Child {
   // The descriptor that ties it to us. It has no use for it, but must keep it open.
   static constexpr int kLifeline = 6;
 
+  // As in a shell, the status of a program that a signal ended is this plus the signal.
+  static constexpr int kSignalled = 128;
+
   // Throws an Error if the program cannot be started.
   Child(const Words& command, Launch launch);
   Child(const Child&) = delete;
@@ -52,7 +60,6 @@ class Child {
   [[nodiscard]] pid_t pid() const { return pid_; }
   void signal(int number) const;
 
-  // The status is as a shell gives it: 128 plus the signal, if one ended the program.
   int wait();
   std::optional<int> wait_for(std::chrono::milliseconds limit);
 

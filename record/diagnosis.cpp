@@ -9,10 +9,6 @@ namespace {
 
 constexpr std::string_view kExtraModules = " Ubuntu has the drivers in linux-modules-extra.";
 
-bool mentions(std::string_view text, std::string_view part) {
-  return text.find(part) != std::string_view::npos;
-}
-
 // What rules out trace hardware of any kind.
 std::string why_no_hardware(const Machine& machine) {
   if (machine.clues.other_architecture)

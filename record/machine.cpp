@@ -87,7 +87,7 @@ class Facts {
     return at == std::string::npos ? 0 : std::strtoull(value.c_str() + at + label.size(), nullptr, base);
   }
   [[nodiscard]] bool says(std::string_view name, std::string_view part) const {
-    return text(name).find(part) != std::string::npos;
+    return mentions(text(name), part);
   }
 
  private:
@@ -151,12 +151,11 @@ Clues clues_in(const Facts& facts) {
                             facts.text("firmware/devicetree/base/compatible");
   const bool rented = std::ranges::any_of(
       Words{"QEMU", "KVM", "Virtual", "VMware", "Parallels", "Amazon EC2", "Google Compute", "dummy-virt"},
-      [&](const std::string& name) { return maker.find(name) != std::string::npos; });
+      [&](const std::string& name) { return mentions(maker, name); });
   return {// Another sysfs describes another machine than uname does.
           .other_architecture = facts.text("sysfs").empty() && !architecture.starts_with("aarch64") &&
                                 !architecture.starts_with("arm"),
-          .virtual_machine =
-              facts.has("hypervisor/type") || (rented && maker.find(".metal") == std::string::npos),
+          .virtual_machine = facts.has("hypervisor/type") || (rented && !mentions(maker, ".metal")),
           .kpti = facts.says("devices/system/cpu/vulnerabilities/meltdown", "PTI"),
           .spe_module = facts.has("module/arm_spe_pmu") || facts.has("bus/platform/drivers/arm_spe_pmu"),
           .spe_described = facts.has("bus/platform/devices/*"),

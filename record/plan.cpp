@@ -18,10 +18,6 @@ namespace {
 constexpr std::uint64_t kKiB = 1024;
 constexpr std::uint64_t kMiB = kKiB * kKiB;
 
-bool mentions(std::string_view text, std::string_view part) {
-  return text.find(part) != std::string_view::npos;
-}
-
 Trace trace_of(const Words& events) {
   for (const std::string& event : events) {
     if (mentions(event, "cs_etm")) return Trace::etm;

@@ -15,7 +15,6 @@
 namespace tracepipe {
 namespace {
 
-constexpr int kSignalled = 128;
 constexpr int kPerfFailed = 255;
 
 std::atomic<int> snapshot_channel{-1};
@@ -68,7 +67,7 @@ bool drop_refused_option(Plan& plan, const Words& messages) {
        {std::pair("record build id", "--buildid-mmap"), std::pair("cgroup sampling", "--all-cgroups"),
         std::pair("cgroup tracking", "--all-cgroups")}) {
     for (const std::string& message : messages) {
-      if (message.find(complaint) != std::string::npos && std::erase(plan.perf, option) != 0) return true;
+      if (mentions(message, complaint) && std::erase(plan.perf, option) != 0) return true;
     }
   }
   return false;
@@ -145,15 +144,15 @@ Recorder::Ending Recorder::finish() {
   const bool still_writing = poll(&recording, 1, 0) <= 0 || (recording.revents & POLLHUP) == 0;
   const bool stopped = still_writing || stop_requested() != Stop::no || !disks_->complaint().empty();
   if (still_writing) ask_to_stop();
-  int status = perf_->wait().value_or(kSignalled + SIGTERM);
+  int status = perf_->wait().value_or(Child::kSignalled + SIGTERM);
 
   const bool has_command = !request_.command.empty();
   // That is how perf ends a command when it is stopped.
-  if (stopped && (status == kSignalled + SIGTERM || status == kSignalled + stop_signal()))
-    status = has_command && stop_signal() != 0 ? kSignalled + stop_signal() : 0;
+  if (stopped && (status == Child::kSignalled + SIGTERM || status == Child::kSignalled + stop_signal()))
+    status = has_command && stop_signal() != 0 ? Child::kSignalled + stop_signal() : 0;
   Ending ending{.command_status = has_command ? status : 0};
-  const bool signalled = status > kSignalled && status < kSignalled + NSIG;
-  const std::string signal_name = signalled ? strsignal(status - kSignalled) : "";
+  const bool signalled = status > Child::kSignalled && status < Child::kSignalled + NSIG;
+  const std::string signal_name = signalled ? strsignal(status - Child::kSignalled) : "";
   const Words& messages = perf_->messages();
   if (!disks_->complaint().empty()) {
     ending.fault.emplace(ExitStatus::system_failed, disks_->complaint());

@@ -7,6 +7,7 @@
 #include "base/units.hpp"
 #include "cli/checks/checks.hpp"
 #include "cli/checks/watcher.hpp"
+#include "sinks/analysis/phrases.hpp"
 #include "sinks/analysis/table_header.hpp"
 #include "store/stored_extent.hpp"
 
@@ -187,11 +188,7 @@ std::string what_there_is(const Criterion& criterion, const Names& names) {
     return hint;
   std::vector<std::string> some(names.begin(), names.end());
   if (numbers) std::ranges::stable_sort(some, {}, &std::string::size);
-  if (some.size() > kMostListed) {
-    some.resize(kMostListed);
-    some.push_back(format_count(names.size() - kMostListed) + " more");
-  }
-  return "; the recording has " + listed(some, "and");
+  return "; the recording has " + some_of(std::move(some), kMostListed);
 }
 
 class FilterCheck final : public Watcher<Matches> {

@@ -6,7 +6,7 @@
 #include "cli/checks/checks.hpp"
 #include "cli/console.hpp"
 #include "cli/outputs.hpp"
-#include "sinks/analysis/table_header.hpp"
+#include "sinks/analysis/phrases.hpp"
 #include "store/time_selection.hpp"
 
 namespace tracepipe {

@@ -11,6 +11,7 @@
 #include <charconv>
 
 #include "base/error.hpp"
+#include "base/names.hpp"
 #include "base/printable.hpp"
 
 namespace tracepipe {
@@ -18,12 +19,6 @@ namespace {
 
 constexpr std::size_t kShortestToken = 16;
 constexpr std::size_t kLongestToken = 1024;
-
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  return lower;
-}
 
 std::string_view trimmed(std::string_view text) {
   constexpr std::string_view kSpace = " \t\r\n";

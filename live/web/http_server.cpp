@@ -146,7 +146,7 @@ class Connection final : public HttpReply, public std::enable_shared_from_this<C
                        .authorization = std::string(request[http::field::authorization])},
                       shared_from_this(), Clock::now());
     } catch (const std::exception& error) {
-      send({.status = 500, .body = fmt::format("{}\n", error.what())});
+      send(tracepipe::failure(error));
     }
   }
 

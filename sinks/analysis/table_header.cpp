@@ -44,12 +44,6 @@ std::set<std::string> known_hosts(const std::vector<std::string>& hosts) {
 
 }  // namespace
 
-std::string counted(std::uint64_t count, std::string_view one, std::string_view many) {
-  if (count == 1) return fmt::format("1 {}", one);
-  return many.empty() ? fmt::format("{} {}s", format_count(count), one)
-                      : fmt::format("{} {}", format_count(count), many);
-}
-
 std::optional<WallTime> TimeCovered::wall_time_of(Time time) const {
   return anchor && time != kNoTime ? std::optional(wall_time(*anchor, time)) : std::nullopt;
 }

@@ -7,6 +7,7 @@
 #include "decode/model/batch.hpp"
 #include "ingest/counters.hpp"
 #include "ingest/recording.hpp"
+#include "sinks/analysis/phrases.hpp"
 
 namespace tracepipe {
 
@@ -63,8 +64,5 @@ class HeaderTracker {
   std::optional<ClockAnchor> last_anchor_;
   bool saw_windows_ = false;
 };
-
-// "1 call", "1,234 calls"
-[[nodiscard]] std::string counted(std::uint64_t count, std::string_view one, std::string_view many = {});
 
 }  // namespace tracepipe

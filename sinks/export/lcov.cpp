@@ -6,10 +6,10 @@
 #include <filesystem>
 #include <numeric>
 
-#include "base/names.hpp"
 #include "base/printable.hpp"
 #include "sinks/analysis/code/coverage.hpp"
 #include "sinks/analysis/code/listing_sink.hpp"
+#include "sinks/analysis/phrases.hpp"
 #include "sinks/export/compiler/binary_choice.hpp"
 #include "sinks/export/empty_export.hpp"
 
@@ -48,15 +48,10 @@ void add_record(const std::string& path, const FileCoverage& file, std::string& 
   out += fmt::format("LF:{}\nLH:{}\nend_of_record\n", file.lines.size(), hit);
 }
 
-// "a, b, c and 5 more"
-std::string some_of(std::vector<std::string> names) {
+std::string some_paths(std::vector<std::string> paths) {
   constexpr std::size_t kMostNamed = 3;
-  std::ranges::sort(names);
-  if (const std::size_t all = names.size(); all > kMostNamed + 1) {
-    names.resize(kMostNamed);
-    names.push_back(fmt::format("{} more", all - kMostNamed));
-  }
-  return printable(listed(names, "and"));
+  std::ranges::sort(paths);
+  return printable(some_of(std::move(paths), kMostNamed));
 }
 
 class LcovSink final : public ListingSink {
@@ -88,7 +83,7 @@ class LcovSink final : public ListingSink {
     if (coverage.empty()) refuse(header, std::reduce(instructions.begin(), instructions.end()), chosen);
 
     if (!left_out.empty())
-      tell("no line table was found for " + some_of(left_out) + ", whose code is left out");
+      tell("no line table was found for " + some_paths(left_out) + ", whose code is left out");
     warn_of_losses(header);
     return text_of(coverage);
   }
@@ -128,7 +123,7 @@ class LcovSink final : public ListingSink {
       add_record(found ? std::filesystem::absolute(*found).lexically_normal().string() : path, file, text);
     }
     if (!missing.empty()) {
-      tell("genhtml will not find " + some_of(missing) +
+      tell("genhtml will not find " + some_paths(missing) +
            " on this machine; give --source-dir, or choose one program with --binary");
     }
     return text;

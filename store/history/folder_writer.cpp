@@ -4,24 +4,22 @@
 #include <sys/stat.h>
 
 #include "base/error.hpp"
+#include "store/ring/ring_folder.hpp"
 
 namespace tracepipe::history {
 namespace {
 
 using tpz::Descriptor;
+using tpz::in_blocks;
 
-// Sizes are rounded up to this, so that du agrees about the cap.
-constexpr std::uint64_t kBlockBytes = 4096;
 constexpr std::uint64_t kMiB = std::uint64_t{1} << 20U;
 // Damage costs at most a segment, but each repeats the names.
 constexpr Time kLongestSegment = std::chrono::hours(6);
 constexpr std::string_view kUnfinished = "/merging.tmp";
 
-std::uint64_t in_blocks(std::uint64_t bytes) { return (bytes + kBlockBytes - 1) / kBlockBytes * kBlockBytes; }
-
 // False if the disk is full.
 bool succeeded(bool done, const std::string& path) {
-  if (!done && errno != ENOSPC && errno != EDQUOT) throw os_error("cannot write " + path, errno);
+  if (!done && !tpz::is_disk_full(errno)) throw os_error("cannot write " + path, errno);
   return done;
 }
 
@@ -51,7 +49,7 @@ bool is_quick_to_spell(const SegmentReader& segment) {
 Room::Room(std::uint64_t cap)
     : segment(std::min(cap / 8, std::clamp(cap / 64, kMiB, 4 * kMiB))),
       merged(2 * segment),
-      usable(cap - in_blocks(merged) - kBlockBytes),
+      usable(cap - in_blocks(merged) - tpz::kBlockBytes),
       kept{cap / 4, cap / 8} {}
 
 FolderWriter::FolderWriter(std::string folder, std::uint64_t cap, Merge merge)

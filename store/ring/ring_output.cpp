@@ -23,9 +23,6 @@ namespace {
 using namespace std::chrono_literals;
 using Uptime = std::chrono::nanoseconds;
 
-// Sizes are rounded up to this, and the folder counts as one, so that du agrees about the cap.
-constexpr std::uint64_t kBlockBytes = 4096;
-
 // The ring loses a segment at a time, so that is at most an eighth of its size and of its age.
 constexpr int kLeastSegments = 8;
 constexpr std::uint64_t kUsualSegmentBytes = std::uint64_t{16} << 20U;
@@ -35,9 +32,6 @@ constexpr std::uint64_t kMostSegments = 1024;
 constexpr Uptime kRatePeriod = 30s;
 // A start is always busy, so the rate means little before this.
 constexpr Uptime kSettlingTime = 5s;
-
-std::uint64_t on_disk(std::uint64_t bytes) { return (bytes + kBlockBytes - 1) / kBlockBytes * kBlockBytes; }
-bool is_disk_full(int code) { return code == ENOSPC || code == EDQUOT; }
 
 // Unlike the wall clock, it is never set, as it is on a device without a battery soon after each boot.
 Uptime time_since_boot() {
@@ -258,7 +252,7 @@ class RingOutput : public FrameOutput {
   void keep(const Segment& segment) {
     closed_.push_back(segment);
     closed_bytes_ += segment.bytes;
-    closed_on_disk_ += on_disk(segment.bytes);
+    closed_on_disk_ += in_blocks(segment.bytes);
   }
 
   // False if there is none but the open one.
@@ -267,14 +261,14 @@ class RingOutput : public FrameOutput {
     const std::string path = path_of(closed_.front());
     if (::unlink(path.c_str()) != 0 && errno != ENOENT) throw os_error("cannot delete " + path, errno);
     closed_bytes_ -= closed_.front().bytes;
-    closed_on_disk_ -= on_disk(closed_.front().bytes);
+    closed_on_disk_ -= in_blocks(closed_.front().bytes);
     closed_.pop_front();
     return true;
   }
 
   void make_room(std::uint64_t bytes) {
     delete_expired();
-    while (kBlockBytes + closed_on_disk_ + on_disk(current_.bytes + bytes) > settings_.max_size &&
+    while (kBlockBytes + closed_on_disk_ + in_blocks(current_.bytes + bytes) > settings_.max_size &&
            delete_oldest()) {
       // Room made in what an earlier run left says nothing about this one's rate.
       wrapped_ = wrapped_ || written_ >= settings_.max_size / 2;

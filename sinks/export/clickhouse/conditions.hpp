@@ -1,4 +1,4 @@
-// The filters, as conditions in SQL. Every name in them is a literal() literal.
+// The filters, as conditions in SQL. Every name in them has been through literal(), and so stays data.
 #pragma once
 
 #include "sinks/export/clickhouse/schema.hpp"

@@ -6,6 +6,7 @@
 #include "base/printable.hpp"
 #include "base/stop_requests.hpp"
 #include "base/units.hpp"
+#include "sinks/analysis/phrases.hpp"
 #include "sinks/analysis/report_options.hpp"
 #include "sinks/export/clickhouse/conditions.hpp"
 #include "sinks/export/clickhouse/fleet_rows.hpp"
@@ -158,23 +159,19 @@ void FleetInput::find_hosts_and_losses() {
 }
 
 std::vector<std::pair<std::string, std::string>> FleetInput::describe() {
-  const auto some_of = [](std::vector<std::string> names) {
+  const auto some_names = [](std::vector<std::string> names) {
     constexpr std::size_t kMostShown = 8;
     std::ranges::sort(names);
-    if (const std::size_t more = names.size() - std::min(names.size(), kMostShown); more > 1) {
-      names.resize(kMostShown);
-      names.push_back(format_count(more) + " more");
-    }
-    return listed(names, "and");
+    return some_of(std::move(names), kMostShown);
   };
   std::vector<std::pair<std::string, std::string>> lines{{"fleet", outline_.notes.front().second},
-                                                         {"hosts", some_of(outline_.hosts)}};
+                                                         {"hosts", some_names(outline_.hosts)}};
   database_.select("SELECT name, groupUniqArray(value) FROM (SELECT label_keys, label_values " +
                        from_steps() +
                        ") ARRAY JOIN label_keys AS name, label_values AS value GROUP BY name ORDER BY name",
                    [&](RowReader& row) {
                      const std::string key = row.text();
-                     lines.emplace_back("label", key + " is " + some_of(row.array<std::string>()));
+                     lines.emplace_back("label", key + " is " + some_names(row.array<std::string>()));
                    });
   return lines;
 }
