@@ -60,8 +60,8 @@ Sender::Plan plan_for_history(Url url, const std::string& folder) {
   try {
     plan.bookmark = Bookmark::read(folder);
   } catch (const Error& error) {
-    say(fmt::format("warning: {}, so the steps of earlier captures get the labels of this command",
-                    error.what()));
+    say_warning(
+        fmt::format("{}, so the steps of earlier captures get the labels of this command", error.what()));
   }
   return plan;
 }
@@ -123,7 +123,7 @@ void send_history(const std::string& path, const Options& options) {
   clickhouse::FolderBacklog backlog(folder);
   Sender sender(std::move(plan), backlog);
   sender.finish();
-  for (const std::string& warning : sender.warnings()) say("warning: " + warning);
+  for (const std::string& warning : sender.warnings()) say_warning(warning);
   if (sender.met_damage())
     throw Error(ExitStatus::damaged_input, folder + " is damaged, and only its intact steps were sent");
 }
@@ -172,7 +172,7 @@ void check_clickhouse(const Options& options) {
   if (options.history_step > clickhouse::kLongestStep)
     throw Error(ExitStatus::bad_usage, "ClickHouse takes steps of at most a day; shorten --history-step");
   if (!options.pipeline.triggers.rules.empty() && options.outputs.size() == 1)
-    say("warning: --trigger does nothing: ClickHouse gets summaries of all the trace");
+    say_warning("--trigger does nothing: ClickHouse gets summaries of all the trace");
 }
 
 bool is_fleet(std::string_view input) { return input.starts_with("clickhouse:"); }

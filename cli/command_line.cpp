@@ -197,8 +197,8 @@ void warn_if_idle(const Option& option, const CommandInfo& command) {
   if (why.empty()) return;
   const auto name =
       std::ranges::find_if(option.names, [](const std::string& each) { return each.size() > 2; });
-  say(fmt::format("warning: {} does nothing: {}", name == option.names.end() ? option.names.front() : *name,
-                  why));
+  say_warning(
+      fmt::format("{} does nothing: {}", name == option.names.end() ? option.names.front() : *name, why));
 }
 
 // In a command that prints a table, a Parquet file gets that table, and not the samples.

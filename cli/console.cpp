@@ -7,6 +7,8 @@
 #include <cstdio>
 #include <utility>
 
+#include <mutex>
+#include <set>
 #include "base/output_file.hpp"
 #include "base/printable.hpp"
 #include "base/units.hpp"
@@ -36,6 +38,13 @@ std::string progress_bar(std::uint64_t done, std::uint64_t total) {
 
 void say(std::string_view message) { to_stderr("tracepipe: " + printable(message) + "\n"); }
 
+void say_warning(const std::string& warning) {
+  static std::mutex mutex;
+  static std::set<std::string> said;
+  const std::scoped_lock lock(mutex);
+  if (said.insert(warning).second) say("warning: " + warning);
+}
+
 void write_whole(const std::string& path, std::string_view contents) {
   OutputFile file(path);
   file.write(contents);
@@ -49,7 +58,7 @@ void Console::erase_line() {
 void Console::show_warnings(const Status& status) {
   for (; warnings_shown_ < status.warnings.size(); ++warnings_shown_) {
     erase_line();
-    say("warning: " + status.warnings[warnings_shown_]);
+    say_warning(status.warnings[warnings_shown_]);
   }
 }
 

@@ -8,6 +8,8 @@ namespace tracepipe {
 
 // "tracepipe: MESSAGE" on stderr, with names from the input made safe.
 void say(std::string_view message);
+// The same after "warning: ", but only once, even in a command that runs several sessions.
+void say_warning(const std::string& warning);
 
 // Writes a command's answer in one go; "-" is stdout. Throws an Error.
 void write_whole(const std::string& path, std::string_view contents);

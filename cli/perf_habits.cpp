@@ -42,7 +42,7 @@ void PerfHabits::declare(OptionList& list) {
 void PerfHabits::add_header(SessionPlan& plan, bool prints_text) const {
   if (!header) return;
   if (!prints_text)
-    return say("warning: --header does nothing: it goes before text on stdout; see `tracepipe info`");
+    return say_warning("--header does nothing: it goes before text on stdout; see `tracepipe info`");
   plan.make_sinks = [others = std::move(plan.make_sinks)] {
     auto sinks = others ? others() : std::vector<std::unique_ptr<Sink>>();
     sinks.push_back(std::make_unique<HeaderPrinter>());

@@ -125,8 +125,8 @@ class Session {
     if (plan_.applies_symbols) checked.symbols.clear();
     std::unique_ptr<Sink> names = check_names(plan_);
     if (names) names = filtered(filter_, std::move(names));
-    std::array checks{check_filter(checked, *options_, from_history_), check_view(*options_, plan_),
-                      std::move(names)};
+    std::array checks{plan_.checks_filter ? check_filter(checked, *options_, from_history_) : nullptr,
+                      check_view(*options_, plan_), std::move(names)};
     for (std::unique_ptr<Sink>& check : checks) {
       if (check) outputs_.add(std::move(check), OutputSet::Role::observer);
     }
@@ -244,8 +244,8 @@ class Session {
     const Tally& tally = outputs_.tally();
     if (plan_.use_of_stdout == Stdout::screen) Console(false, std::nullopt).finish(status);
     if (plan_.conclude) return plan_.conclude(outputs_, status, stored_);
-    for (const std::string& warning : binaries_.take_warnings()) say("warning: " + warning);
-    for (const std::string& warning : decoding_warnings(status, tally)) say("warning: " + warning);
+    for (const std::string& warning : binaries_.take_warnings()) say_warning(warning);
+    for (const std::string& warning : decoding_warnings(status, tally)) say_warning(warning);
     if (!options_->quiet) {
       for (const std::string& line : history_accounts_) say(line);
       if (history_accounts_.empty() || status.counters.input_bytes != 0) {

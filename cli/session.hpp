@@ -34,6 +34,8 @@ struct SessionPlan {
   bool needs_stacks = false;     // To warn if the input has none.
   bool applies_symbols = false;  // Its sinks get all functions, and see to --symbols themselves.
 
+  bool checks_filter = true;  // Whether to warn of a filter that matches nothing.
+
   // If set, it is called once the outputs are known to be good, and returns a descriptor, such as a pipe
   // from a child. That replaces stdin and is the only input.
   std::function<int()> open_input;

@@ -18,8 +18,6 @@ constexpr std::string_view kWellKnown =
     "feather,"
     "avro,orc,parquet,gz,xz,bz2,zip,tar,pb,prof,profdata,afdo,fdata,info,ctf,dot,speedscope,txt,ndjson,data";
 
-void warn(const std::string& text) { say("warning: " + text); }
-
 // The format that a path seems to name, as "out.json", "csv" and "CSV:out" do. Empty if there is none.
 std::string seeming_format(const std::string& path) {
   const std::string name = lower_case(path.substr(path.find_last_of('/') + 1));
@@ -36,7 +34,7 @@ void check_output(const OutputSpec& output, const SessionPlan& plan) {
   const bool oddly_named = output.format == "tpz" && !output.path.ends_with(".tpz");
   if (plan.use_of_stdout == SessionPlan::Stdout::at_end && (rows || oddly_named) &&
       output.path != "/dev/null") {
-    warn(
+    say_warning(
         fmt::format("-o {} gets {}, not the report, which goes to stdout. To save that, give no -o, and add "
                     "`> {}`; --format chooses text, csv or json",
                     output.path, rows ? "raw rows, one for each sample" : "the stored samples", output.path));
@@ -56,7 +54,7 @@ void check_time(const std::string& time) {
   const tpz::TimeSelection selection(time);
   if (!selection.lacks_end()) return;
   const bool wall = selection.form() == tpz::TimeSelection::Form::wall_clock;
-  warn(
+  say_warning(
       fmt::format("--time {0} means from then on, to the end. For one {1} give {0}+1{2}; a comma after it, "
                   "as in `{0},`, says that the open end is meant",
                   time, wall ? "minute" : "second", wall ? "m" : "s"));
@@ -69,7 +67,7 @@ void warn_of_output_name(const std::string& typed, const OutputSpec& output) {
   if (chose_format) return;
   const std::string seeming = seeming_format(typed);
   if (seeming.empty() || (output.format == "text" && seeming == "log")) return;
-  warn(
+  say_warning(
       fmt::format("-o {} writes the format {} to a file of that name. To choose one, give FORMAT:PATH, as in "
                   "-o {}:FILE; the formats are {}",
                   typed, output.format, find_format(seeming) != nullptr ? seeming : "jsonl",
@@ -80,7 +78,7 @@ void warn_of_surprises(const Options& options, const SessionPlan& plan) {
   for (const OutputSpec& output : options.outputs) check_output(output, plan);
   check_time(options.time);
   if (options.itrace && period_has_time_unit(options.itrace->text)) {
-    warn(
+    say_warning(
         fmt::format("--itrace={}: the period counts instructions whatever its unit, as in perf's Arm "
                     "decoders, so this is every {}",
                     options.itrace->text, counted(options.itrace->instruction_period, "instruction")));

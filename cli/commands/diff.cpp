@@ -56,11 +56,14 @@ tracepipe diff old.tpz new.tpz -o change.svg)",
     }
 
     const bool two = options.inputs.size() == 2;
-    const std::optional after = gather(options, options.inputs.back(), options.time, "--time");
+    // What a filter matches on only one side has come or gone, which is an answer and no mistake.
+    const bool unfiltered = options.filter.keeps_all();
+    const std::optional after = gather(options, options.inputs.back(), options.time, "--time", unfiltered);
     if (!after) return status_;
     if (baseline_.empty()) baseline_ = two ? options.time : range_before(*after, std::chrono::hours(1));
     const std::optional before =
-        gather(options, options.inputs.front(), baseline_, "the baseline, which --baseline chooses");
+        gather(options, options.inputs.front(), baseline_, "the baseline, which --baseline chooses",
+               unfiltered || after->header.samples == 0);
     if (!before) return status_;
 
     for (const OutputSpec& graph : graphs) {
@@ -100,12 +103,14 @@ tracepipe diff old.tpz new.tpz -o change.svg)",
 
   // Nothing if it failed, which has been said. What is left of a damaged input still counts.
   std::optional<DiffSide> gather(Options options, const std::string& path, const std::string& time,
-                                 const std::string& what) {
+                                 const std::string& what, bool checks_filter) {
     options.inputs = {path};
     options.time = time;
     options.quiet = true;
     const DiffGatherer gatherer(grouping_, time);
-    const ExitStatus status = run_session(std::move(options), plan_for(gatherer));
+    SessionPlan plan = plan_for(gatherer);
+    plan.checks_filter = checks_filter;
+    const ExitStatus status = run_session(std::move(options), std::move(plan));
     if (status != ExitStatus::ok) status_ = status;
     if (status != ExitStatus::ok && status != ExitStatus::damaged_input) return std::nullopt;
     DiffSide side = gatherer.take();

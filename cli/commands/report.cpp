@@ -88,8 +88,8 @@ tracepipe report --callers malloc)"};
     no_tree_ = style->starts_with("none");
     tree_ = !no_tree_;
     if (tree_)
-      say("warning: -g has one style, so " + *style +
-          " does nothing; see --percent-limit, --callers and --callees");
+      say_warning("-g has one style, so " + *style +
+                  " does nothing; see --percent-limit, --callers and --callees");
     inputs.erase(style);
   }
 

@@ -293,6 +293,24 @@ TEST_CASE("diff ranks by the change per second, against the hour before", "[diff
   CHECK(ask({"diff", place.ring, "--time", "2026-03-02T00:00Z+2m"}).status == 2);
 }
 
+TEST_CASE("diff warns once of a filter, and only if it matches on neither side", "[diff]") {
+  const Place place;
+  ModelledHost host(place.dir);
+  host.run(0, 60, 1);
+  host.run(1, 60, 2);
+  place.store(host.take());
+  for (const std::string& path : {place.ring, place.history}) {
+    const auto warnings_for = [&](const std::string& function) {
+      const Result result = ask({"diff", path, "--time", "2026-03-02T00:01Z+1m", "--symbols", function});
+      CHECK(result.status == 0);
+      return lines_of(result.err).size();
+    };
+    CHECK(warnings_for("f1") == 0);
+    CHECK(warnings_for("f2") == 0);
+    CHECK(warnings_for("f3") == 1);
+  }
+}
+
 TEST_CASE("diff matches two builds by name, and names stay text in its flame graph", "[diff]") {
   const TempDir dir;
   const std::string hostile = "<script>&]]>\x01";
