@@ -11,6 +11,7 @@
 #include "base/time_text.hpp"
 #include "base/units.hpp"
 #include "sinks/analysis/history/step_coding.hpp"
+#include "sinks/analysis/phrases.hpp"
 #include "store/ring/ring_folder.hpp"
 
 namespace tracepipe {
@@ -163,6 +164,7 @@ Summary HistoryInput::sum(const Grouping& grouping, const Filter& filter) {
   Summary summary;
   ProfileBuilder builder(grouping);
   unsigned latency_bits = kAllLatencyBits;
+  std::uint64_t doubtful = 0;
   std::span<const Step> rest = steps_;
   for (std::size_t segment = 0; segment < segments_.size(); ++segment) {
     const std::span<const Step> steps = rest.first(steps_in_segment_[segment]);
@@ -194,6 +196,7 @@ Summary HistoryInput::sum(const Grouping& grouping, const Filter& filter) {
     summary.samples += sum.move_to(builder, kNoTime);
     summary.lost_records += sum.take_lost_records();
     summary.lost_samples += sum.take_lost_samples();
+    doubtful += sum.take_doubtful_samples();
     latency_bits = std::min<unsigned>(latency_bits, sum.take_latency_bits());
     note_damage(segments_[segment], *reader);
   }
@@ -202,6 +205,11 @@ Summary HistoryInput::sum(const Grouping& grouping, const Filter& filter) {
   summary.continued = summarised_.until != kNoTime;
   add_notes(summary, latency_bits);
   note_what_is_lacking(summary);
+  if (doubtful != 0) {
+    summary.notes.emplace_back(
+        "Left out", fmt::format("{} that history added up as {}, of which some may match the filters",
+                                counted(doubtful, "sample"), kRareCode));
+  }
   return summary;
 }
 

@@ -166,6 +166,18 @@ bool StepSum::keeps(const Names::Key& key) const {
          filter_.keeps_binary(texts[names_->files[file].path]);
 }
 
+// A row of rare code has lost its function, and perhaps its binary, thread name and cgroup too.
+bool StepSum::may_hide_matches(const Names::Key& key) const {
+  const std::vector<std::string>& texts = names_->texts;
+  const Names::Owner& owner = names_->owners[key.owner];
+  const Names::Function& function = names_->functions[names_->frames[key.frame].function];
+  return texts[function.name] == kRareCode &&
+         (function.file == 0 || filter_.keeps_binary(texts[names_->files[function.file].path])) &&
+         (texts[owner.comm] == kRareCode || filter_.keeps_comm(texts[owner.comm])) &&
+         (texts[owner.cgroup] == kRareCode ||
+          filter_.keeps_cgroup(texts[owner.cgroup], texts[owner.container]));
+}
+
 Site StepSum::site_of(Id id, ProfileBuilder& into) {
   if (sites_[id]) return *sites_[id];
   const std::vector<std::string>& texts = names_->texts;
@@ -199,7 +211,10 @@ std::uint64_t StepSum::move_to(ProfileBuilder& into, Time time) {
   for (std::size_t place = 0; place < keys_.size(); ++place) {
     places_[keys_[place]] = 0;
     const Names::Key& key = names_->keys[keys_[place]];
-    if (!keeps(key)) continue;
+    if (!keeps(key)) {
+      if (may_hide_matches(key)) doubtful_samples_ += sums_[place][Measure::samples];
+      continue;
+    }
     const Names::Owner& owner = names_->owners[key.owner];
     const auto kind = static_cast<Event::Kind>(owner.event_kind);
     const auto [known, added] = owners.try_emplace(key.owner);

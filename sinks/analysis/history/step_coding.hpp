@@ -27,10 +27,13 @@ class StepSum {
   // Of all that was added since the last call.
   [[nodiscard]] std::uint64_t take_lost_records() { return std::exchange(lost_records_, 0); }
   [[nodiscard]] std::uint64_t take_lost_samples() { return std::exchange(lost_samples_, 0); }
+  // Those that the filter left out, in rows that have lost the names that it asks for.
+  [[nodiscard]] std::uint64_t take_doubtful_samples() { return std::exchange(doubtful_samples_, 0); }
   [[nodiscard]] std::uint8_t take_latency_bits() { return std::exchange(latency_bits_, kAllLatencyBits); }
 
  private:
   [[nodiscard]] bool keeps(const history::Names::Key& key) const;
+  [[nodiscard]] bool may_hide_matches(const history::Names::Key& key) const;
   [[nodiscard]] Site site_of(history::Id id, ProfileBuilder& into);
   [[nodiscard]] StackId stack_of(history::Id id, ProfileBuilder& into);
 
@@ -46,6 +49,7 @@ class StepSum {
   GapCounts gaps_{};
   std::uint64_t lost_records_ = 0;
   std::uint64_t lost_samples_ = 0;
+  std::uint64_t doubtful_samples_ = 0;
   std::uint8_t latency_bits_ = kAllLatencyBits;
 
   std::vector<std::optional<Site>> sites_;      // By function.

@@ -213,6 +213,15 @@ TEST_CASE("the rarest rows of a step that has too many are added up", "[history]
   CHECK(counts.at("f7") == host.truth().at("f7"));
   CHECK(counts.at("[other]") > 0);
   CHECK(by_function(place.history, {"--dso", "app4000"}) == counts);
+
+  // A filter cannot see into them, and the header says how many samples that concerns.
+  const Result named = ask({"report", place.history, "--symbols", "f*"});
+  std::string text = named.out;
+  std::erase(text, ',');
+  const std::uint64_t hidden =
+      total_of(host.truth()) - total_of(by_function(place.history, {"--symbols", "f*"}));
+  CHECK(contains(text, "Left out: " + std::to_string(hidden) + " samples"));
+  CHECK_FALSE(contains(ask({"report", place.history, "--symbols", "f*", "--comm", "other"}).out, "Left out"));
 }
 
 TEST_CASE("history can be read while it is written, and a kill costs the open step", "[history]") {
