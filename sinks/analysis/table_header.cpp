@@ -129,7 +129,7 @@ void HeaderTracker::consume(const Batch& batch, const Span& span) {
     for (const Sample& sample : span.of(batch.samples)) note_time(sample.time);
   } else if (span.kind == ItemKind::task) {
     for (const TaskEvent& task : span.of(batch.tasks))
-      saw_windows_ = saw_windows_ || task.trigger || task.stack;
+      header_.only_windows = header_.only_windows || task.trigger || task.stack;
   }
   header_.samples += batch.samples_in(span);
 }
@@ -139,7 +139,7 @@ void HeaderTracker::add(const HeaderTracker& shard) {
   header_.counters += shard.header_.counters;
   first_ = std::min(first_, shard.first_);
   last_ = std::max(last_, shard.last_);
-  saw_windows_ = saw_windows_ || shard.saw_windows_;
+  header_.only_windows = header_.only_windows || shard.header_.only_windows;
 }
 
 TimeCovered HeaderTracker::time_so_far() const {
@@ -165,7 +165,7 @@ TableHeader HeaderTracker::header(const Counters& counters) const {
   header.time = time_so_far();
   header.counters = counters;
   header.counters.gaps = header_.counters.gaps;
-  if (saw_windows_)
+  if (header_.only_windows)
     header.notes.emplace_back("Kept", "only the trace around triggers, which `tracepipe info` lists");
   return header;
 }

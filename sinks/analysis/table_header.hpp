@@ -29,7 +29,9 @@ struct TableHeader {
   std::uint64_t samples = 0;
   std::vector<std::string> hosts;  // One for each recording; empty text where unknown.
   TimeCovered time;
-  Counters counters;  // The run's, but with only those gaps that the filters kept.
+  Counters counters;          // The run's, but with only those gaps that the filters kept.
+  bool only_windows = false;  // Only the trace around triggers was kept.
+
   // Further lines, by label: {"Left out", "12 samples without an address"}.
   std::vector<std::pair<std::string, std::string>> notes;
 
@@ -62,7 +64,6 @@ class HeaderTracker {
   Time last_ = kNoTime;
   std::optional<ClockAnchor> first_anchor_;
   std::optional<ClockAnchor> last_anchor_;
-  bool saw_windows_ = false;
 };
 
 }  // namespace tracepipe

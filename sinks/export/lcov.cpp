@@ -104,6 +104,7 @@ class LcovSink final : public ListingSink {
   }
 
   void warn_of_losses(const TableHeader& header) {
+    if (header.only_windows) tell("only the trace around triggers was kept, so \"never ran\" is not certain");
     const auto& gaps = header.counters.gaps;
     if (const std::uint64_t count = std::reduce(gaps.begin(), gaps.end()); count != 0) {
       tell(

@@ -254,6 +254,9 @@ TEST_CASE("lcov adds up its inputs, doubts a trace with gaps, and suits genhtml"
   CHECK(!contains(once.err, "not certain"));
   CHECK(contains(once.err, "no line table was found for"));
   CHECK(contains(twice.err, "\"never ran\" is not certain"));
+  const std::string windows = dir / "windows.tpz";
+  REQUIRE(reference.run({"-i", whole, "--trigger", "main", "-o", windows}, {}).status == 0);
+  CHECK(contains(reference.run({"-i", windows, "-o", "lcov:-"}, {}).err, "around triggers was kept"));
   std::vector<Strings> doubled = records_of(once.out, "DA");
   for (Strings& record : doubled) record[2] = std::to_string(2 * number_of(record[2]));
   CHECK(records_of(dir.read("all.info"), "DA") == doubled);
