@@ -5,8 +5,7 @@
 
 namespace tracepipe {
 
-// Answers each query with a child process, `tracepipe view --answer`, that reads `options.inputs`. The child
-// has a low priority, and is ended if it takes too much time or memory, so no query can harm a capture.
+// Answers each query with a child process, `tracepipe view --answer`, that reads `options.inputs`.
 // A `spool` other than -1 is the descriptor of a file to read in their place.
 [[nodiscard]] Archive make_archive(const Options& options, int spool = -1);
 
