@@ -18,7 +18,7 @@ namespace {
 constexpr std::uint32_t kSlowestCalls = 10;
 constexpr std::uint32_t kMostSharedLines = 20;
 
-// A query can narrow what the command line keeps, and never widen it.
+// A query can narrow what the command line's filters keep, and never widen it.
 void narrow(Filter& filter, const QueryString& query) {
   const auto choose = [](const std::string& name, auto& list, const auto& value, bool kept) {
     if (!kept) throw Error(ExitStatus::bad_usage, "that " + name + " is outside tracepipe's own --" + name);
@@ -33,6 +33,12 @@ void narrow(Filter& filter, const QueryString& query) {
   choose_id("tid", filter.tids);
   choose_id("cpu", filter.cpus);
   if (query.has("comm")) choose("comm", filter.comms, query["comm"], filter.keeps_comm(query["comm"]));
+  if (const std::string binary = query["binary"]; !binary.empty()) {
+    // The page knows only its file name, and --dso can be a path.
+    const auto typed = std::ranges::find(filter.dsos, binary, file_name_of);
+    const bool is_typed = typed != filter.dsos.end();
+    choose("dso", filter.dsos, is_typed ? *typed : binary, is_typed || filter.dsos.empty());
+  }
   if (const std::string container = query["container"]; !container.empty()) {
     choose("container", filter.containers, container,
            Filter{.containers = filter.containers}.keeps_cgroup("/", container));
@@ -115,7 +121,7 @@ class Answerer {
     }
     if (name == "c2c") options_.limit = kMostSharedLines;
     options_.symbol = query_["function"];
-    if (query_.has("binary")) options_.filter.dsos = {query_["binary"]};
+
     return command.run(options_);
   }
 

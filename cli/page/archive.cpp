@@ -46,8 +46,11 @@ Archive make_archive(const Options& options, int spool) {
   add("--within", to_text(options.filter));
   add("--memory", std::to_string(pipeline.memory));
   add("--jobs", std::to_string(pipeline.workers));
+  // The page follows an archive that grows by asking for all from its end on, which would go beyond a --time.
+  const bool open_ended = tpz::TimeSelection(options.time).wanted_of({.wall_offset = 0}).to == kEndOfTime;
   return {.name = name,
-          .grows = options.follow || reads_fleet(options) || std::ranges::any_of(options.inputs, is_folder),
+          .grows = open_ended &&
+                   (options.follow || reads_fleet(options) || std::ranges::any_of(options.inputs, is_folder)),
           .answer = ChildQueries{.command = command,
                                  .spool = spool,
                                  .most_memory = std::max(2 * pipeline.memory, kLeastQueryMemory)}};

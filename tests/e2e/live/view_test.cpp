@@ -72,6 +72,19 @@ TEST_CASE("view answers for a range of time from samples and from summaries", "[
   }
 }
 
+TEST_CASE("the page follows a ring only if --time has no end", "[view]") {
+  SKIP_WITHOUT_TOOL("curl");
+  const support::TempDir dir;
+  store_night(dir, 20);
+  const auto follows = [&](const std::string& time) {
+    const Listener view({"view", dir / "ring", "--time", time});
+    return json::parse(curl({view.url("/internal/page-state")})).at("archive").at("grows").get<bool>();
+  };
+  CHECK(follows("last:5m"));
+  CHECK(follows("2026-03-02T00:10Z,"));
+  CHECK_FALSE(follows("2026-03-02T00:10Z+2m"));
+}
+
 TEST_CASE("view keeps to its token and its filters, and refuses at once what it cannot read", "[view]") {
   SKIP_WITHOUT_TOOL("curl");
   const support::TempDir dir;
@@ -82,6 +95,11 @@ TEST_CASE("view keeps to its token and its filters, and refuses at once what it 
   const Listener filtered({"view", recording, "--symfs", dir / "symfs", "--comm", "other"});
   CHECK(answer_to(filtered, "what=profile").at("events").empty());
   CHECK(contains(ask(filtered, "what=profile&comm=app"), "outside tracepipe's own --comm"));
+
+  const Listener one_binary({"view", recording, "--symfs", dir / "symfs", "--dso", "/lib/other.so"});
+  CHECK(
+      contains(ask(one_binary, "what=annotate&function=parse&binary=app"), "outside tracepipe's own --dso"));
+  CHECK(contains(ask(one_binary, "what=annotate&function=parse&binary=other.so"), "no samples"));
 
   for (const std::string& bad : {dir / "absent.tpz", dir / "token", dir / "symfs"}) {
     const support::Result result = support::run_tracepipe({"view", bad});
