@@ -199,4 +199,12 @@ std::pair<SinkPointer, SinkPointer> make_ring_and_history(const OutputSpec& outp
 
 bool is_stored(const OutputSpec& output) { return find_format(output.format)->kind == stored; }
 
+std::vector<std::string> growing_paths(const std::vector<OutputSpec>& outputs) {
+  std::vector<std::string> paths;
+  for (const auto& [format, path] : outputs) {
+    if (format != "ring" && format != "null" && format != kClickHouse) paths.push_back(path);
+  }
+  return paths;
+}
+
 }  // namespace tracepipe

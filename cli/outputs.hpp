@@ -38,4 +38,7 @@ struct OutputFormat {
     const OutputSpec& output, const Options& options);
 [[nodiscard]] bool is_stored(const OutputSpec& output);
 
+// Of the outputs that can fill a disk of this machine. A ring looks after its own size.
+[[nodiscard]] std::vector<std::string> growing_paths(const std::vector<OutputSpec>& outputs);
+
 }  // namespace tracepipe

@@ -7,6 +7,7 @@
 #include "base/units.hpp"
 #include "cli/console.hpp"
 #include "cli/option_values.hpp"
+#include "cli/outputs.hpp"
 #include "record/device_files.hpp"
 #include "record/jvm_maps.hpp"
 #include "record/recorder.hpp"
@@ -33,15 +34,6 @@ CommandStreams streams_for_command(const Options& options, bool screen_is_taken)
     if (screen_is_taken && isatty(*stream) != 0) *stream = Launch::kNothing;
   }
   return streams;
-}
-
-// A ring looks after its own size.
-Words unbounded_outputs(const Options& options) {
-  Words paths;
-  for (const OutputSpec& output : options.outputs) {
-    if (output.format != "ring" && output.format != "null") paths.push_back(output.path);
-  }
-  return paths;
 }
 
 std::string target_of(const RecordRequest& request) {
@@ -220,7 +212,8 @@ ExitStatus RecordingOptions::run(Options& options, SessionPlan plan) {
   int command_status = 0;
   plan.shares_terminal = !request_.command.empty() || request_.snapshot;
   plan.open_input = [&] {
-    for (Text failure : recorder.start(streams_for_command(options, has_screen), unbounded_outputs(options)))
+    for (Text failure :
+         recorder.start(streams_for_command(options, has_screen), growing_paths(options.outputs)))
       unsaid.push_back("warning: " + failure);
     *own_processes = {Pid{getpid()}, recorder.perf().pid()};
     if (!host.is_remote() && !leave_jvms_) jvms.emplace(request_, recorder.perf().pid());
