@@ -12,6 +12,7 @@
 #include "decode/binaries/containers/cgroup_tracker.hpp"
 #include "decode/binaries/regular_file.hpp"
 #include "decode/binaries/running_process.hpp"
+#include "sinks/stages/filter.hpp"
 
 namespace tracepipe {
 namespace {
@@ -95,11 +96,13 @@ bool ask_for_map(Pid pid, const std::stop_token& ended) {
 
 JvmMaps::JvmMaps(const RecordRequest& request, Pid perf)
     : ancestors_(request.cpu_wide() || !request.pids.empty() ? request.pids : std::vector{perf}),
-      cgroup_(request.cgroup.starts_with('/') ? request.cgroup : "/" + request.cgroup),
+      cgroup_(request.cgroup),
       thread_([this](const std::stop_token& ended) { run(ended); }) {}
 
 bool JvmMaps::is_recorded(Pid pid) const {
-  if (ancestors_.empty()) return perf_cgroup_in(proc_file(pid, "cgroup")).starts_with(cgroup_);
+  if (ancestors_.empty())
+    return cgroup_.empty() ||
+           Filter{.cgroups = {cgroup_}}.keeps_cgroup(perf_cgroup_in(proc_file(pid, "cgroup")), "");
   while (raw(pid) > 0 && std::ranges::count(ancestors_, pid) == 0)
     pid = RunningProcess::of(pid).value_or(RunningProcess{}).parent;
   return raw(pid) > 0;
