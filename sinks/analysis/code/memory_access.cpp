@@ -17,7 +17,7 @@ std::optional<MemoryAccess> a64_access(std::uint32_t opcode) {
     if (bits(23, 1) != 0) return access(size, true);     // CAS
     return access(3 + (size & 1U), size < 2 || !loads);  // CASP, LDXP, STXP
   }
-  if (is(0x3A00'0000, 0x2800'0000))  // Pairs.
+  if (is(0x3A00'0000, 0x2800'0000) && size != 3)  // Pairs.
     return access(3 + (vector ? size : size >> 1U), !loads);
   if (is(0x3F20'0C00, 0x3820'0000))  // Atomics, among which LDAPR only reads.
     return access(size, bits(12, 4) != 0xC);
