@@ -22,8 +22,9 @@ Error empty_export_error(std::string_view format, std::string_view path, const C
           ? "The recording holds no samples and no ETM or SPE trace: check perf's -e option."
           : "None of the trace was decoded. " + advice_for(input.gaps) + ".";
   all.push_back({"samples decoded", decoded, no_samples});
-  all.push_back({"samples after the filters", received,
-                 "Widen --pid, --tid, --cpu, --comm, --dso or --time, or shorten the --itrace period."});
+  all.push_back(
+      {"samples after the filters", received,
+       "Widen --time or the other filters, such as --pid and --symbols, or shorten the --itrace period."});
   all.insert(all.end(), stages.begin(), stages.end());
 
   std::string counts;
