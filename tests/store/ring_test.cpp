@@ -1,89 +1,12 @@
-#include <sys/resource.h>
-#include <sys/stat.h>
-#include <sys/wait.h>
+// What a ring keeps, and what its readers see.
 #include <unistd.h>
-
-#include <csignal>
 #include <filesystem>
-#include <fstream>
 #include <thread>
-
 #include "base/error.hpp"
-#include "store/ring/ring_folder.hpp"
-#include "store/ring/ring_output.hpp"
 #include "tests/catch.hpp"
-#include "tests/store/stored.hpp"
-#include "tests/support/files.hpp"
+#include "tests/store/rings.hpp"
 
 namespace tracepipe::testing {
-namespace {
-
-using namespace std::chrono_literals;
-using Stretches = Numbers::Stretches;
-
-constexpr std::uint64_t kCap = tpz::kLeastRingBytes;
-constexpr std::uint32_t kRoundRecords = 5000;  // About 42 KB.
-
-struct stat stat_of(const std::string& path) {
-  struct stat about{};
-  ::stat(path.c_str(), &about);
-  return about;
-}
-
-std::uint64_t size_of_folder(const std::string& folder) {
-  std::uint64_t total = 0;
-  for (const std::string& name : support::list_folder(folder)) {
-    total += static_cast<std::uint64_t>(stat_of(folder + "/" + name).st_size);
-  }
-  return total;
-}
-
-// Writes numbered records, from 1 on.
-struct Writer {
-  explicit Writer(std::unique_ptr<tpz::FrameOutput> output, const std::string& host = "host")
-      : sink(tpz::make_tpz_sink(std::move(output))) {
-    sink->begin({.host = host});
-  }
-  explicit Writer(tpz::RingSettings settings, const std::string& host = "host")
-      : Writer(tpz::make_ring_output(std::move(settings)), host) {}
-
-  void write(unsigned rounds, std::uint32_t records = kRoundRecords) {
-    for (; rounds != 0; --rounds) {
-      feed_numbered(*sink, last + 1, records);
-      last += records;
-    }
-    sink->flush({});
-  }
-  [[nodiscard]] Status status() const {
-    Status status;
-    sink->describe(status);
-    return status;
-  }
-
-  std::unique_ptr<Sink> sink;
-  std::uint64_t last = 0;
-};
-
-struct Read : Numbers {
-  explicit Read(const std::string& path, const StoredReadOptions& options = {})
-      : result(read_stored_path(path, options, *this)) {}
-  StoredReadResult result;
-};
-
-// Returns the child's pid. It exits with an Error's status, or 0.
-template <class Work>
-pid_t in_child(Work work) {
-  const pid_t child = ::fork();
-  if (child != 0) return child;
-  try {
-    work();
-  } catch (const Error& error) {
-    ::_exit(raw(error.status()));
-  }
-  ::_exit(0);
-}
-
-}  // namespace
 
 TEST_CASE("a ring never exceeds its cap, stays 70% full, and holds the newest data", "[tpz][ring]") {
   const support::TempDir dir;
@@ -100,13 +23,13 @@ TEST_CASE("a ring never exceeds its cap, stays 70% full, and holds the newest da
   writer.sink->finish({});
   CHECK(writer.status().ring_bytes == size_of_folder(ring));
 
-  const Read whole(ring);
+  const ReadBack whole(ring);
   REQUIRE(whole.stretches.size() == 1);
   CHECK(whole.stretches[0].first > 1);
   CHECK(whole.last() == writer.last);
   CHECK(whole.gaps.empty());
   CHECK(whole.hosts.size() == 1);
-  CHECK(Read(ring, {.time = "last:9ns"}).stretches == Stretches{{writer.last - 9, writer.last}});
+  CHECK(ReadBack(ring, {.time = "last:9ns"}).stretches == Stretches{{writer.last - 9, writer.last}});
 
   CHECK((stat_of(ring).st_mode & 0777U) == 0700);
   Numbers one_by_one;
@@ -136,7 +59,7 @@ TEST_CASE("a ring goes on after a restart that reset perf's clock, and deletes o
   CHECK(dir.read("notes.tpz") == "mine");
   CHECK(dir.read("tracepipe-0000000001.tpz") == "named like a segment");
   CHECK(::unlink(link.c_str()) == 0);
-  const Read read(dir.path());
+  const ReadBack read(dir.path());
   REQUIRE(read.stretches.size() == 2);
   CHECK(read.stretches[0].second == first.last);
   CHECK(read.stretches[1] == std::pair<std::uint64_t, std::uint64_t>{1, second.last});
@@ -169,17 +92,17 @@ TEST_CASE("--max-age deletes old segments, also those of an earlier run", "[tpz]
     writer.sink->finish({});
     CHECK(writer.status().warnings.empty());
   }
-  const Read read(dir.path());
+  const ReadBack read(dir.path());
   CHECK(read.last() == 72);
   CHECK(read.stretches.at(0).first <= 72 - 23);
   CHECK(read.stretches.at(0).first >= 72 - 28);
 
   now = 1min;
   Writer after_reboot(settings);
-  CHECK(Read(dir.path()).stretches == read.stretches);
+  CHECK(ReadBack(dir.path()).stretches == read.stretches);
   now += 25h;
   after_reboot.write(1, 1);
-  CHECK(Read(dir.path()).stretches == Stretches{{1, 1}});
+  CHECK(ReadBack(dir.path()).stretches == Stretches{{1, 1}});
 }
 
 TEST_CASE("an idle ring ages, and then goes on with no gap", "[tpz][ring]") {
@@ -192,7 +115,7 @@ TEST_CASE("an idle ring ages, and then goes on with no gap", "[tpz][ring]") {
     std::this_thread::sleep_for(5ms);
   CHECK(support::list_folder(dir.path()).empty());
   writer.write(1, 5);
-  const Read read(dir.path());
+  const ReadBack read(dir.path());
   CHECK(read.stretches == Stretches{{6, 10}});
   CHECK(read.gaps.empty());
 }
@@ -213,49 +136,11 @@ TEST_CASE("--max-age spares segments whose age may be a step of the clock, and s
   std::filesystem::last_write_time(tpz::segment_path(dir.path(), 1),
                                    std::filesystem::file_time_type::clock::now() - dated);
   Writer restarted(settings);
-  CHECK(Read(dir.path()).stretches == (kept ? Stretches{{1, 5}} : Stretches{}));
+  CHECK(ReadBack(dir.path()).stretches == (kept ? Stretches{{1, 5}} : Stretches{}));
   CHECK(restarted.status().warnings.at(0).starts_with(kept ? "1 of the 1 segments" : "deleted 1 of the 1"));
   now += 25h;
   restarted.write(1, 1);
-  CHECK(Read(dir.path()).stretches == Stretches{{1, 1}});
-}
-
-TEST_CASE("a segment whose start is damaged is counted, and deleted in its turn", "[tpz][ring]") {
-  const std::size_t damaged = GENERATE(std::size_t{1}, std::size_t{5000});
-  const support::TempDir dir;
-  {
-    Writer writer({.folder = dir.path()});
-    writer.write(3);
-    writer.sink->finish({});
-  }
-  std::fstream(tpz::segment_path(dir.path(), 1)) << std::string(damaged, 'x');
-  Writer writer({.folder = dir.path()});
-  writer.write(60);
-  CHECK(size_of_folder(dir.path()) <= kCap);
-  CHECK(Read(dir.path()).result.damage.empty());
-}
-
-TEST_CASE("a ring that is deleted under its writer goes on, and still has one writer", "[tpz][ring]") {
-  const std::string how = GENERATE("rm ring/*", "rm -r ring", "rm -r ring; mkdir ring", "mv ring old");
-  const bool within_frame = GENERATE(false, true);
-  CAPTURE(how, within_frame);
-  const support::TempDir dir;
-  const tpz::RingSettings settings{.folder = dir / "ring"};
-  Writer writer(settings);
-  writer.write(1, 5);
-  if (within_frame) feed_numbered(*writer.sink, 1000, 1);
-  REQUIRE(std::system(("cd " + dir.path() + "; " + how).c_str()) == 0);
-  if (support::exists(settings.folder)) CHECK_THROWS_AS(tpz::make_ring_output(settings), Error);
-  writer.sink->flush({});
-  writer.write(1, 5);
-  writer.sink->finish({});
-
-  CHECK_THROWS_AS(tpz::make_ring_output(settings), Error);
-  CHECK_THAT(writer.status().warnings.at(0), Catch::Matchers::EndsWith("it goes on in a new segment"));
-  CHECK(writer.status().ring_bytes == size_of_folder(settings.folder));
-  const Read read(settings.folder);
-  CHECK(read.stretches == Stretches{{6, 10}});
-  CHECK(read.gaps == (within_frame ? std::vector{GapCause::dropped} : std::vector<GapCause>{}));
+  CHECK(ReadBack(dir.path()).stretches == Stretches{{1, 1}});
 }
 
 TEST_CASE("--follow goes on when an emptied ring starts its numbers again", "[tpz][ring]") {
@@ -271,12 +156,12 @@ TEST_CASE("--follow goes on when an emptied ring starts its numbers again", "[tp
   };
   std::uint64_t last = write(0);
   unsigned waits = 0;
-  const Read read(ring, {.follow = true, .keep_going = [&](std::uint64_t, bool waiting) {
-                           if (!waiting) return true;
-                           if (++waits <= 2) std::filesystem::remove_all(ring);
-                           if (waits == 1 || waits == 3) last = write(last);
-                           return waits <= 3;
-                         }});
+  const ReadBack read(ring, {.follow = true, .keep_going = [&](std::uint64_t, bool waiting) {
+                               if (!waiting) return true;
+                               if (++waits <= 2) std::filesystem::remove_all(ring);
+                               if (waits == 1 || waits == 3) last = write(last);
+                               return waits <= 3;
+                             }});
   CHECK(read.stretches == Stretches{{1, last}});
   CHECK(last == std::uint64_t{3} * rounds * kRoundRecords);
 }
@@ -291,113 +176,10 @@ TEST_CASE("a ring says how much time it holds, and warns if that is under --max-
   }
   const Status status = writer.status();
   const auto seconds_held =
-      static_cast<double>(writer.last - Read(dir.path()).stretches.at(0).first) / kRoundRecords;
+      static_cast<double>(writer.last - ReadBack(dir.path()).stretches.at(0).first) / kRoundRecords;
   CHECK(std::abs(static_cast<double>(status.ring_holds.value().count()) - seconds_held) < seconds_held / 5);
   REQUIRE(status.warnings.size() == 1);
   CHECK_THAT(status.warnings[0], Catch::Matchers::EndsWith("(--itrace=i100000i)"));
-}
-
-TEST_CASE("with the disk full, a ring frees its oldest segment and goes on", "[tpz][ring]") {
-  const std::uint64_t disk = GENERATE(std::uint64_t{900'000}, std::uint64_t{150'000}, std::uint64_t{10});
-  CAPTURE(disk);
-  const support::TempDir dir;
-  const tpz::RingSettings settings{
-      .folder = dir.path(), .write_at = [&](int file, Bytes bytes, off_t at) -> ssize_t {
-        const std::uint64_t free = disk - size_of_folder(dir.path());
-        errno = ENOSPC;
-        if (free == 0) return -1;
-        return ::pwrite(file, bytes.data(), std::min<std::uint64_t>(bytes.size(), free), at);
-      }};
-  if (disk < tpz::kHeaderBytes) {
-    CHECK_THROWS_WITH(Writer(settings), Catch::Matchers::EndsWith("No space left on device"));
-    return;
-  }
-  Writer writer(settings);
-  for (int round = 0; round < 40; ++round) writer.write(1);
-  writer.write(1, 10);
-  writer.sink->finish({});
-  CHECK_THAT(writer.status().warnings.at(0), Catch::Matchers::StartsWith("the disk is full"));
-
-  const Read read(dir.path());
-  CHECK(read.result.damage.empty());
-  CHECK(read.last() == writer.last);
-  // A disk smaller than a segment costs a frame now and then, and that is on record.
-  CHECK(read.gaps.size() + 1 >= read.stretches.size());
-  CHECK(read.gaps.empty() == (disk > kCap / 4));
-}
-
-TEST_CASE("with the disk full, a plain file fails with status 1 and stays readable", "[tpz]") {
-  const support::TempDir dir;
-  const pid_t child = in_child([&] {
-    const rlimit limit{100'000, 100'000};
-    std::signal(SIGXFSZ, SIG_IGN);
-    ::setrlimit(RLIMIT_FSIZE, &limit);
-    Writer writer(tpz::make_file_output(dir / "a.tpz"));
-    for (int round = 0; round < 10; ++round) writer.write(1);
-  });
-  int status = 0;
-  ::waitpid(child, &status, 0);
-  CHECK(WEXITSTATUS(status) == 1);
-  const Read read(dir / "a.tpz");
-  CHECK(read.stretches == Stretches{{1, 2 * kRoundRecords}});
-  CHECK(read.result.damage.size() == 1);
-}
-
-TEST_CASE("after kills at random moments, all that was flushed is readable", "[tpz][ring]") {
-  const support::TempDir dir;
-  synth::Random random(1);
-  for (unsigned life = 0; life < 12; ++life) {
-    const bool ring = life % 3 != 0;
-    const std::string path = dir / (ring ? "ring" : "a.tpz");
-    const std::uint64_t first = (std::uint64_t{life} << 32U) + 1;
-    std::array<int, 2> flushed{};
-    REQUIRE(::pipe(flushed.data()) == 0);
-    const pid_t child = in_child([&] {
-      Writer writer(ring ? tpz::make_ring_output({.folder = path}) : tpz::make_file_output(path));
-      writer.last = first - 1;
-      do {
-        writer.write(2);
-      } while (::write(flushed[1], &writer.last, sizeof(writer.last)) > 0);
-    });
-    ::close(flushed[1]);
-    std::uint64_t last_flushed = 0;
-    const auto hear = [&] { return ::read(flushed[0], &last_flushed, sizeof(last_flushed)) > 0; };
-    for (unsigned left = random.between(1, 12); left != 0; --left) hear();
-    ::usleep(random.below(3000));
-    ::kill(child, SIGKILL);
-    ::waitpid(child, nullptr, 0);
-    while (hear()) {
-    }
-    ::close(flushed[0]);
-
-    CAPTURE(life);
-    const Read read(path);
-    REQUIRE(last_flushed > first);
-    CHECK(read.last() >= last_flushed);
-    CHECK(std::ranges::count_if(read.stretches, [&](const auto& each) { return each.first >= first; }) == 1);
-    if (ring) CHECK(size_of_folder(path) <= kCap);
-  }
-}
-
-TEST_CASE("an unfinished segment is damage only while it is the newest and has no writer", "[tpz][ring]") {
-  const support::TempDir dir;
-  {
-    Writer killed({.folder = dir.path()});
-    killed.write(1);
-    const Read live(dir.path());
-    CHECK(live.last() == killed.last);
-    CHECK(live.gaps.empty());
-  }
-  CHECK(Read(dir.path()).result.damage.size() == 1);
-
-  Writer restarted({.folder = dir.path()});
-  restarted.write(1);
-  const Read read(dir.path());
-  CHECK(read.stretches == Stretches{{1, kRoundRecords}, {1, kRoundRecords}});
-  CHECK(read.gaps == std::vector{GapCause::restart});
-  CHECK(Read(dir.path(), {.time = "last:10ns"}).gaps.empty());
-  CHECK(read.result.damage.empty());
-  CHECK(read.result.warnings.size() == 1);
 }
 
 TEST_CASE("a reader that the ring's deletions overtake sees a gap, and no damage", "[tpz][ring]") {
@@ -408,10 +190,10 @@ TEST_CASE("a reader that the ring's deletions overtake sees a gap, and no damage
   writer.write(45);
   const std::uint64_t written_before = writer.last;
   unsigned calls = 0;
-  const Read read(dir.path(), {.follow = follow, .keep_going = [&](std::uint64_t, bool waiting) {
-                                 if (++calls == 2) writer.write(follow ? 80 : 25);
-                                 return !waiting;
-                               }});
+  const ReadBack read(dir.path(), {.follow = follow, .keep_going = [&](std::uint64_t, bool waiting) {
+                                     if (++calls == 2) writer.write(follow ? 80 : 25);
+                                     return !waiting;
+                                   }});
   REQUIRE(read.stretches.size() == 2);
   CHECK(read.stretches[0].first == 1);
   CHECK(read.last() >= (follow ? writer.last : written_before));
@@ -427,15 +209,15 @@ TEST_CASE("--follow gives what is written later, each record once", "[tpz][ring]
   const std::string path = dir / "out";
   Writer writer(ring ? tpz::make_ring_output({.folder = path}) : tpz::make_file_output(path));
   writer.write(1);
-  CHECK(Read(path).gaps.empty());
+  CHECK(ReadBack(path).gaps.empty());
 
   unsigned waits = 0;
-  const Read read(path, {.follow = true, .keep_going = [&](std::uint64_t, bool waiting) {
-                           if (!waiting) return true;
-                           if (++waits <= 2) writer.write(10);
-                           if (waits == 3) writer.sink->finish({});
-                           return waits <= 3;
-                         }});
+  const ReadBack read(path, {.follow = true, .keep_going = [&](std::uint64_t, bool waiting) {
+                               if (!waiting) return true;
+                               if (++waits <= 2) writer.write(10);
+                               if (waits == 3) writer.sink->finish({});
+                               return waits <= 3;
+                             }});
   // A file that has been closed is over, but a ring may get a new writer.
   CHECK(waits == (ring ? 4 : 3));
   CHECK(read.stretches == Stretches{{1, writer.last}});
