@@ -9,6 +9,7 @@
 
 #include <mutex>
 #include <set>
+
 #include "base/output_file.hpp"
 #include "base/printable.hpp"
 #include "base/units.hpp"

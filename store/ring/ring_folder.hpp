@@ -7,6 +7,7 @@
 #include <vector>
 
 #include <cerrno>
+
 #include "base/descriptor.hpp"
 
 namespace tracepipe::tpz {

@@ -4,6 +4,7 @@
 #include <unistd.h>
 #include <csignal>
 #include <fstream>
+
 #include "base/error.hpp"
 #include "tests/catch.hpp"
 #include "tests/store/rings.hpp"

@@ -2,6 +2,7 @@
 #include <unistd.h>
 #include <filesystem>
 #include <thread>
+
 #include "base/error.hpp"
 #include "tests/catch.hpp"
 #include "tests/store/rings.hpp"
