@@ -48,8 +48,8 @@ std::unique_ptr<Sink> filtered_and_triggered(const Options& options, Filter filt
         .memory = options.pipeline.triggers.memory / std::max<std::size_t>(options.outputs.size(), 1),
         .flush = options.pipeline.flush,
         .reports = first};
-    const Filter code{.dsos = std::exchange(filter.dsos, {}), .symbols = std::exchange(filter.symbols, {})};
-    sink = triggered(options.pipeline.triggers, setup, filtered(code, std::move(sink)));
+
+    sink = triggered(options.pipeline.triggers, setup, filtered(filter.take_code(), std::move(sink)));
   }
   return filtered(std::move(filter), std::move(sink));
 }

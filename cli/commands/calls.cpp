@@ -48,9 +48,7 @@ tracepipe calls handle_request --slowest 10 -o perfetto:slow.pftrace)",
                   "`tracepipe calls` lists the functions");
     }
     calls_.symbol = options.symbol;
-    // These choose among the functions. As filters they would cut the callees out of each call.
-    calls_.code.dsos = std::exchange(options.filter.dsos, {});
-    calls_.code.symbols = std::exchange(options.filter.symbols, {});
+    calls_.code = options.filter.take_code();
     calls_.format = options.format;
     calls_.path = options.table_path;
     calls_.limit = options.row_limit(kUsualRows);

@@ -57,8 +57,8 @@ tracepipe script -o rows.csv -F cpu,time,ip,sym)",
     refuse_unsafe_output(output, options);
     options.outputs.clear();
     settle_triggers(options);
-    SessionPlan plan =
-        plan_for(filtered_and_triggered(options, {}, true, call_trace_sink(output.path, options.last)));
+    SessionPlan plan = plan_for(filtered_and_triggered(
+        options, {}, true, call_trace_sink(output.path, options.last, options.filter.take_code())));
     plan.use_of_stdout = SessionPlan::Stdout::rows;
     habits_.add_header(plan, output.path == "-");
     return run_session(options, std::move(plan));

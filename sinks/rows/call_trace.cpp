@@ -48,7 +48,8 @@ std::string place_name(CodePlace place) {
 
 class CallTraceSink final : public Sink, private CallWatcher {
  public:
-  explicit CallTraceSink(std::unique_ptr<RowWriter> writer) : writer_(std::move(writer)) {}
+  CallTraceSink(std::unique_ptr<RowWriter> writer, Filter code)
+      : writer_(std::move(writer)), code_(std::move(code)) {}
 
   void begin(const Recording& recording) override {
     tracker_.clear();
@@ -72,12 +73,24 @@ class CallTraceSink final : public Sink, private CallWatcher {
   void flush(const Status& /*status*/) override { writer_->flush(); }
   void finish(const Status& status) override {
     writer_->finish(status, 0);
+    matched_nothing_ = saw_flow_ && !code_.keeps_all() && !has_shown_;
     if (!saw_flow_ && !closed())
       throw Error(ExitStatus::system_failed, "--call-trace needs the whole flow of ETM trace, and got none");
   }
+  void describe(Status& status) const override {
+    if (matched_nothing_)
+      status.warnings.emplace_back("no function that was called matches --symbols and --dso");
+  }
+
   [[nodiscard]] bool closed() const override { return writer_->closed(); }
 
  private:
+  bool shows(const CalledFunction& function) {
+    const bool kept = code_.keeps_symbol(function.name) && code_.keeps_binary(function.binary);
+    has_shown_ = has_shown_ || kept;
+    return kept;
+  }
+
   // A call's note is its level. A tail call has no frame, and is one level deeper all the same.
   static std::size_t level_inside(const CallThread& thread, std::span<const OpenCall> open) {
     const std::size_t depth = thread.stack->frames().size();
@@ -86,6 +99,7 @@ class CallTraceSink final : public Sink, private CallWatcher {
 
   void began(const CallThread& thread, OpenCall& call) override {
     call.note = level_inside(thread, std::span(thread.open).first(thread.open.size() - 1));
+    if (!shows(functions_[call.function])) return;
     std::string text = functions_[call.function].name;
     if (is_exception(call.function)) {
       const Frame& frame = thread.stack->top();
@@ -95,7 +109,7 @@ class CallTraceSink final : public Sink, private CallWatcher {
   }
 
   void ended(const CallThread& thread, const OpenCall& call, const Moment& end, CallEnd how) override {
-    if (!is_complete(how)) return;
+    if (!is_complete(how) || !shows(functions_[call.function])) return;
     const Cost cost(call.start, end);
     std::string took = tracker_.has_timestamps() ? format_duration(cost.duration) : "";
     if (cost.instructions != 0)
@@ -106,8 +120,10 @@ class CallTraceSink final : public Sink, private CallWatcher {
   }
 
   void left(const CallThread& thread, CodePlace site, const Moment& when) override {
-    put(thread, when.time, level_inside(thread, thread.open),
-        "<- " + function_name_at(*site.mapping->binary, site.mapping->offset_of(site.address)));
+    const Binary& binary = *site.mapping->binary;
+    const CalledFunction function{function_name_at(binary, site.mapping->offset_of(site.address)),
+                                  binary.path()};
+    if (shows(function)) put(thread, when.time, level_inside(thread, thread.open), "<- " + function.name);
   }
 
   void put_callers(const Batch& batch, const TaskEvent& event, bool late) {
@@ -128,16 +144,20 @@ class CallTraceSink final : public Sink, private CallWatcher {
   }
 
   std::unique_ptr<RowWriter> writer_;
+  Filter code_;
   FunctionTable functions_{{}, true};
   CallTracker tracker_{functions_, *this};
   bool saw_flow_ = false;
+  bool has_shown_ = false;
+  bool matched_nothing_ = false;
 };
 
 }  // namespace
 
-std::unique_ptr<Sink> call_trace_sink(std::string path, std::optional<std::uint32_t> last) {
+std::unique_ptr<Sink> call_trace_sink(std::string path, std::optional<std::uint32_t> last, Filter code) {
   std::unique_ptr<RowWriter> writer = std::make_unique<TraceLineWriter>(std::move(path));
-  return std::make_unique<CallTraceSink>(last ? last_rows(*last, std::move(writer)) : std::move(writer));
+  return std::make_unique<CallTraceSink>(last ? last_rows(*last, std::move(writer)) : std::move(writer),
+                                         std::move(code));
 }
 
 }  // namespace tracepipe

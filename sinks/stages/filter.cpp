@@ -247,6 +247,12 @@ bool Filter::keeps_binary(std::string_view path) const {
          std::ranges::any_of(dsos, [&](const std::string& dso) { return dso == path || dso == name; });
 }
 
+bool Filter::keeps_symbol(std::string_view name) const {
+  return symbols.empty() || std::ranges::any_of(symbols, [name](const std::string& each) {
+           return matches_pattern(each, name);
+         });
+}
+
 bool Filter::keeps_cgroup(std::string_view path, std::string_view container) const {
   const auto within = [&](const std::string& pattern) { return is_within(pattern, path); };
   const auto named = [&](const std::string& pattern) { return names_container(pattern, path, container); };

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "decode/model/sink.hpp"
@@ -23,9 +24,15 @@ struct Filter {
   // The recorder's own processes, which are known only just before the first sample.
   std::shared_ptr<const std::vector<Pid>> left_out;
 
+  // Moves out the binaries and symbols, for one who follows calls: cutting code out of the flow breaks those.
+  [[nodiscard]] Filter take_code() {
+    return {.dsos = std::exchange(dsos, {}), .symbols = std::exchange(symbols, {})};
+  }
+
   [[nodiscard]] bool keeps_all() const;
   [[nodiscard]] bool keeps_comm(const std::string& comm) const;
   [[nodiscard]] bool keeps_binary(std::string_view path) const;
+  [[nodiscard]] bool keeps_symbol(std::string_view name) const;
   // A cgroup is kept with all below it. A container goes by its whole name, by the part of that which is
   // its own, its pod's or its namespace's, or by the first 12 or more digits of its id.
   [[nodiscard]] bool keeps_cgroup(std::string_view path, std::string_view container) const;

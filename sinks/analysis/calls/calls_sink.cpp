@@ -96,9 +96,7 @@ class CallsSink final : public TableSink, private CallWatcher {
   }
 
   [[nodiscard]] bool is_kept(std::string_view path, std::string_view name) const {
-    const auto fits = [name](const std::string& pattern) { return matches_pattern(pattern, name); };
-    return options_.code.keeps_binary(path) &&
-           (options_.code.symbols.empty() || std::ranges::any_of(options_.code.symbols, fits));
+    return options_.code.keeps_binary(path) && options_.code.keeps_symbol(name);
   }
 
   bool offer(const BinaryPtr& binary, std::string_view name) {

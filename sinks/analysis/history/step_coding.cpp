@@ -155,15 +155,10 @@ void StepSum::add(const Counts& counts) {
 bool StepSum::keeps(const Names::Key& key) const {
   const std::vector<std::string>& texts = names_->texts;
   const Names::Owner& owner = names_->owners[key.owner];
-  const Id file = names_->functions[names_->frames[key.frame].function].file;
-  const std::string& function = texts[names_->functions[names_->frames[key.frame].function].name];
-  const auto names_it = [&function](const std::string& pattern) {
-    return matches_pattern(pattern, function);
-  };
-  if (!filter_.symbols.empty() && std::ranges::none_of(filter_.symbols, names_it)) return false;
-  return filter_.keeps_comm(texts[owner.comm]) &&
+  const Names::Function& function = names_->functions[names_->frames[key.frame].function];
+  return filter_.keeps_symbol(texts[function.name]) && filter_.keeps_comm(texts[owner.comm]) &&
          filter_.keeps_cgroup(texts[owner.cgroup], texts[owner.container]) &&
-         filter_.keeps_binary(texts[names_->files[file].path]);
+         filter_.keeps_binary(texts[names_->files[function.file].path]);
 }
 
 // A row of rare code has lost its function, and perhaps its binary, thread name and cgroup too.

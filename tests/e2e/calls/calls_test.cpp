@@ -218,3 +218,22 @@ TEST_CASE("a call trace indents calls and returns, up to the fault") {
                          "-> indirect_tail_caller", "  -> tail_caller", "    -> tail_callee",
                          "      -> [fault] at tail_callee+0x4"});
 }
+
+TEST_CASE("--symbols chooses the lines of a call trace, and leaves each call whole") {
+  SKIP_UNLESS(has_tools(), kTools);
+  const TracedCalls& traced = traced_calls();
+  const Recorded recorded = traced.record();
+  Strings expected;
+  for (const Call& call : traced.of("tail_caller"))
+    expected.insert(expected.end(), {"->", std::to_string(call.end - call.first)});
+  REQUIRE_FALSE(expected.empty());
+  Strings printed;
+  for (const std::string& line : lines_of(output_of(
+           traced.command({"script", "--call-trace", "--symbols", "tail_caller"}), recorded.stream))) {
+    const Strings words = words_of(line);
+    printed.push_back(contains(line, "-> tail_caller") ? "->" : words.at(words.size() - 2));
+  }
+  CHECK(printed == expected);
+  CHECK(contains(run(traced.command({"script", "--call-trace", "--symbols", "nothing"}), recorded.stream).err,
+                 "no function"));
+}
