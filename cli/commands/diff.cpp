@@ -7,6 +7,7 @@
 #include "cli/console.hpp"
 #include "cli/paths.hpp"
 #include "cli/session.hpp"
+#include "sinks/analysis/report.hpp"
 #include "sinks/export/svg/flame_svg.hpp"
 #include "store/time_selection.hpp"
 
@@ -55,16 +56,24 @@ tracepipe diff old.tpz new.tpz -o change.svg)",
       grouping_.code = std::max(grouping_.code, flame.code);
     }
 
+    const std::vector<std::string>& symbols = options.filter.symbols;
+    if (!symbols.empty()) grouping_.code = std::max(grouping_.code, CodeKey::function);
+
     const bool two = options.inputs.size() == 2;
     // What a filter matches on only one side has come or gone, which is an answer and no mistake.
     const bool unfiltered = options.filter.keeps_all();
-    const std::optional after = gather(options, options.inputs.back(), options.time, "--time", unfiltered);
+    std::optional after = gather(options, options.inputs.back(), options.time, "--time", unfiltered);
     if (!after) return status_;
     if (baseline_.empty()) baseline_ = two ? options.time : range_before(*after, std::chrono::hours(1));
-    const std::optional before =
+    std::optional before =
         gather(options, options.inputs.front(), baseline_, "the baseline, which --baseline chooses",
                unfiltered || after->header.samples == 0);
     if (!before) return status_;
+    warn_of_what_lacks(*before, *after, report, symbols);
+    if (!symbols.empty()) {
+      for (DiffSide* side : {&*before, &*after})
+        side->profile = within_symbols(std::move(side->profile), symbols, side->header);
+    }
 
     for (const OutputSpec& graph : graphs) {
       const Comparison comparison(*before, *after, flame, false);
@@ -101,6 +110,16 @@ tracepipe diff old.tpz new.tpz -o change.svg)",
     }
   }
 
+  void warn_of_what_lacks(const DiffSide& before, const DiffSide& after, ReportOptions report,
+                          const std::vector<std::string>& symbols) const {
+    report.symbols = symbols;
+    Grouping names = grouping_;
+    names.stack_depth = 0;
+    for (const std::string& warning :
+         report_warnings(merged(std::array{&before.profile, &after.profile}, names), report))
+      say_warning(warning);
+  }
+
   // Nothing if it failed, which has been said. What is left of a damaged input still counts.
   std::optional<DiffSide> gather(Options options, const std::string& path, const std::string& time,
                                  const std::string& what, bool checks_filter) {
@@ -110,6 +129,7 @@ tracepipe diff old.tpz new.tpz -o change.svg)",
     const DiffGatherer gatherer(grouping_, time);
     SessionPlan plan = plan_for(gatherer);
     plan.checks_filter = checks_filter;
+    plan.applies_symbols = true;
     const ExitStatus status = run_session(std::move(options), std::move(plan));
     if (status != ExitStatus::ok) status_ = status;
     if (status != ExitStatus::ok && status != ExitStatus::damaged_input) return std::nullopt;

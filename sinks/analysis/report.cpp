@@ -9,6 +9,7 @@
 #include "sinks/analysis/profile_builder.hpp"
 #include "sinks/analysis/report_ranking.hpp"
 #include "sinks/analysis/report_trees.hpp"
+#include "sinks/stages/filter.hpp"
 
 namespace tracepipe {
 namespace {
@@ -260,21 +261,6 @@ class EventReport {
   std::deque<Measures> sums_;  // Of rows_, if there are stacks to add up.
 };
 
-// This filter is applied to the counts, since ETM's calls and stacks need the flow outside those functions
-// too.
-Profile within_symbols(Profile profile, const ReportOptions& options, TableHeader& header) {
-  std::vector<bool> kept(profile.sites.size());
-  for (std::uint32_t site = 0; site < kept.size(); ++site) {
-    kept[site] = std::ranges::any_of(options.symbols, [&](const std::string& pattern) {
-      return matches_pattern(pattern, profile.function_name(SiteId{site}));
-    });
-  }
-  std::erase_if(profile.rows, [&](const Row& row) { return !kept[raw(row.key.site)]; });
-  std::erase_if(profile.edges, [&](const Edge& edge) { return !kept[raw(edge.from)]; });
-  header.samples = profile.total()[Measure::samples];
-  return profile;
-}
-
 void add_tree(TreeKind kind, const Profile& profile, const Event& event, const ReportOptions& options,
               const TimeCovered& time, Tables& tables) {
   Grouping grouping = profile.grouping;
@@ -316,6 +302,17 @@ Tables tables_of(const Profile& profile, const ReportOptions& options, const Tim
 
 }  // namespace
 
+Profile within_symbols(Profile profile, const std::vector<std::string>& patterns, TableHeader& header) {
+  const Filter filter{.symbols = patterns};
+  std::vector<bool> kept(profile.sites.size());
+  for (std::uint32_t site = 0; site < kept.size(); ++site)
+    kept[site] = filter.keeps_symbol(profile.function_name(SiteId{site}));
+  std::erase_if(profile.rows, [&](const Row& row) { return !kept[raw(row.key.site)]; });
+  std::erase_if(profile.edges, [&](const Edge& edge) { return !kept[raw(edge.from)]; });
+  header.samples = profile.total()[Measure::samples];
+  return profile;
+}
+
 std::string report_text(const Profile& profile, const ReportOptions& options, TableHeader header) {
   const std::uint64_t without = header.samples - std::min(header.samples, profile.total()[Measure::samples]);
   if (without != 0 && profile.grouping.data != DataKey::none) {
@@ -329,8 +326,8 @@ std::string report_text(const Profile& profile, const ReportOptions& options, Ta
 
   ReportOptions unfiltered = options;
   unfiltered.symbols.clear();
-  const Profile part =
-      regrouped(within_symbols(profile, options, header), unfiltered.grouping(profile.grouping.stack_depth));
+  const Profile part = regrouped(within_symbols(profile, options.symbols, header),
+                                 unfiltered.grouping(profile.grouping.stack_depth));
   return format_tables(header, tables_of(part, options, header.time), options.format);
 }
 

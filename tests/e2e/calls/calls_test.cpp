@@ -1,4 +1,5 @@
 // `calls` and `script --call-trace` against what ran under qemu-user.
+#include <cmath>
 #include <nlohmann/json.hpp>
 #include <numeric>
 #include <set>
@@ -236,4 +237,23 @@ TEST_CASE("--symbols chooses the lines of a call trace, and leaves each call who
   CHECK(printed == expected);
   CHECK(contains(run(traced.command({"script", "--call-trace", "--symbols", "nothing"}), recorded.stream).err,
                  "no function"));
+}
+
+TEST_CASE("diff counts the calls of the functions that --symbols names") {
+  SKIP_UNLESS(has_tools(), kTools);
+  const TracedCalls& traced = traced_calls();
+  const TempDir dir;
+  const std::string path = dir.write("run.perf", traced.record().stream);
+  const Csv table(output_of(traced.command(
+      {"diff", path, path, "--symbols", "tail_callee", "--sort", "symbol,calls", "--format", "csv"})));
+  const Csv by_samples(
+      output_of(traced.command({"diff", path, path, "--symbols", "tail_callee", "--format", "csv"})));
+  REQUIRE(table.column("symbol") == Strings{"tail_callee"});
+  const auto rate_in = [](const Csv& rows) { return std::stod(rows.column("rate").at(0)); };
+  const double seconds = static_cast<double>(table.numbers("samples").at(0)) / rate_in(by_samples);
+  CHECK(std::lround(rate_in(table) * seconds) == std::ssize(traced.of("tail_callee")));
+
+  // Its callers stay on its stack.
+  CHECK(contains(output_of(traced.command({"diff", path, path, "--symbols", "tail_callee", "-o", "svg:-"})),
+                 ">main</text>"));
 }
