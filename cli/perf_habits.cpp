@@ -5,7 +5,6 @@
 #include <array>
 #include <utility>
 
-#include "base/output_file.hpp"
 #include "base/printable.hpp"
 #include "cli/console.hpp"
 
@@ -22,12 +21,11 @@ class HeaderPrinter final : public Sink {
   // That of a later recording could land in the middle of a row.
   void begin(const Recording& recording) override {
     if (std::exchange(printed_, true)) return;
-    OutputFile out("-");
+    std::string text;
     for (const auto& [label, value] : facts_of(recording)) {
-      if (!value.empty()) out.write(fmt::format("# {:<14}{}\n", std::string(label) + ":", printable(value)));
+      if (!value.empty()) text += fmt::format("# {:<14}{}\n", std::string(label) + ":", printable(value));
     }
-    out.write("#\n");
-    out.close();
+    write_whole("-", text + "#\n");
   }
 
  private:
@@ -44,7 +42,7 @@ void PerfHabits::declare(OptionList& list) {
 void PerfHabits::add_header(SessionPlan& plan, bool prints_text) const {
   if (!header) return;
   if (!prints_text)
-    return say("warning: --header does nothing: it goes before text on stdout; see `tracepipe info`");
+    return say_warning("--header does nothing: it goes before text on stdout; see `tracepipe info`");
   plan.make_sinks = [others = std::move(plan.make_sinks)] {
     auto sinks = others ? others() : std::vector<std::unique_ptr<Sink>>();
     sinks.push_back(std::make_unique<HeaderPrinter>());

@@ -1,4 +1,5 @@
 // `calls` and `script --call-trace` against what ran under qemu-user.
+#include <cmath>
 #include <nlohmann/json.hpp>
 #include <numeric>
 #include <set>
@@ -217,4 +218,42 @@ TEST_CASE("a call trace indents calls and returns, up to the fault") {
   CHECK(lines == Strings{"-> tail_caller", "  -> tail_callee", "  <- tail_callee", "<- tail_caller",
                          "-> indirect_tail_caller", "  -> tail_caller", "    -> tail_callee",
                          "      -> [fault] at tail_callee+0x4"});
+}
+
+TEST_CASE("--symbols chooses the lines of a call trace, and leaves each call whole") {
+  SKIP_UNLESS(has_tools(), kTools);
+  const TracedCalls& traced = traced_calls();
+  const Recorded recorded = traced.record();
+  Strings expected;
+  for (const Call& call : traced.of("tail_caller"))
+    expected.insert(expected.end(), {"->", std::to_string(call.end - call.first)});
+  REQUIRE_FALSE(expected.empty());
+  Strings printed;
+  for (const std::string& line : lines_of(output_of(
+           traced.command({"script", "--call-trace", "--symbols", "tail_caller"}), recorded.stream))) {
+    const Strings words = words_of(line);
+    printed.push_back(contains(line, "-> tail_caller") ? "->" : words.at(words.size() - 2));
+  }
+  CHECK(printed == expected);
+  CHECK(contains(run(traced.command({"script", "--call-trace", "--symbols", "nothing"}), recorded.stream).err,
+                 "no function"));
+}
+
+TEST_CASE("diff counts the calls of the functions that --symbols names") {
+  SKIP_UNLESS(has_tools(), kTools);
+  const TracedCalls& traced = traced_calls();
+  const TempDir dir;
+  const std::string path = dir.write("run.perf", traced.record().stream);
+  const Csv table(output_of(traced.command(
+      {"diff", path, path, "--symbols", "tail_callee", "--sort", "symbol,calls", "--format", "csv"})));
+  const Csv by_samples(
+      output_of(traced.command({"diff", path, path, "--symbols", "tail_callee", "--format", "csv"})));
+  REQUIRE(table.column("symbol") == Strings{"tail_callee"});
+  const auto rate_in = [](const Csv& rows) { return std::stod(rows.column("rate").at(0)); };
+  const double seconds = static_cast<double>(table.numbers("samples").at(0)) / rate_in(by_samples);
+  CHECK(std::lround(rate_in(table) * seconds) == std::ssize(traced.of("tail_callee")));
+
+  // Its callers stay on its stack.
+  CHECK(contains(output_of(traced.command({"diff", path, path, "--symbols", "tail_callee", "-o", "svg:-"})),
+                 ">main</text>"));
 }

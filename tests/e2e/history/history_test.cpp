@@ -213,6 +213,15 @@ TEST_CASE("the rarest rows of a step that has too many are added up", "[history]
   CHECK(counts.at("f7") == host.truth().at("f7"));
   CHECK(counts.at("[other]") > 0);
   CHECK(by_function(place.history, {"--dso", "app4000"}) == counts);
+
+  // A filter cannot see into them, and the header says how many samples that concerns.
+  const Result named = ask({"report", place.history, "--symbols", "f*"});
+  std::string text = named.out;
+  std::erase(text, ',');
+  const std::uint64_t hidden =
+      total_of(host.truth()) - total_of(by_function(place.history, {"--symbols", "f*"}));
+  CHECK(contains(text, "Left out: " + std::to_string(hidden) + " samples"));
+  CHECK_FALSE(contains(ask({"report", place.history, "--symbols", "f*", "--comm", "other"}).out, "Left out"));
 }
 
 TEST_CASE("history can be read while it is written, and a kill costs the open step", "[history]") {
@@ -291,6 +300,24 @@ TEST_CASE("diff ranks by the change per second, against the hour before", "[diff
     CHECK(table.numbers("within_noise").back() == 1);
   }
   CHECK(ask({"diff", place.ring, "--time", "2026-03-02T00:00Z+2m"}).status == 2);
+}
+
+TEST_CASE("diff warns once of a filter, and only if it matches on neither side", "[diff]") {
+  const Place place;
+  ModelledHost host(place.dir);
+  host.run(0, 60, 1);
+  host.run(1, 60, 2);
+  place.store(host.take());
+  for (const std::string& path : {place.ring, place.history}) {
+    const auto warnings_for = [&](const std::string& function) {
+      const Result result = ask({"diff", path, "--time", "2026-03-02T00:01Z+1m", "--symbols", function});
+      CHECK(result.status == 0);
+      return lines_of(result.err).size();
+    };
+    CHECK(warnings_for("f1") == 0);
+    CHECK(warnings_for("f2") == 0);
+    CHECK(warnings_for("f3") == 1);
+  }
 }
 
 TEST_CASE("diff matches two builds by name, and names stay text in its flame graph", "[diff]") {
