@@ -205,11 +205,7 @@ Summary HistoryInput::sum(const Grouping& grouping, const Filter& filter) {
   summary.continued = summarised_.until != kNoTime;
   add_notes(summary, latency_bits);
   note_what_is_lacking(summary);
-  if (doubtful != 0) {
-    summary.notes.emplace_back(
-        "Left out", fmt::format("{} that history added up as {}, of which some may match the filters",
-                                counted(doubtful, "sample"), kRareCode));
-  }
+  if (doubtful != 0) summary.notes.emplace_back("Left out", rare_rows_note(doubtful));
   return summary;
 }
 

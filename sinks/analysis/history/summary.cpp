@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/time_text.hpp"
+#include "sinks/analysis/phrases.hpp"
 
 namespace tracepipe {
 namespace {
@@ -53,6 +54,11 @@ std::string too_fine_for_summaries(const Grouping& grouping) {
   if (grouping.cpu) return "--sort cpu";
   if (grouping.lines) return "--sort srcline";
   return grouping.data != DataKey::none ? "a table of data addresses" : "";
+}
+
+std::string rare_rows_note(std::uint64_t samples) {
+  return fmt::format("{} that history added up as {}, of which some may match the filters",
+                     counted(samples, "sample"), kRareCode);
 }
 
 std::string latency_note(unsigned latency_bits) {

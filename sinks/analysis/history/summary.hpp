@@ -78,6 +78,9 @@ class SummarySink {
 // The sort key that makes a grouping too fine for summaries, as "--sort pid"; else nothing.
 [[nodiscard]] std::string too_fine_for_summaries(const Grouping& grouping);
 
+// For samples that a filter left out, in rows that have lost the names that it asks for.
+[[nodiscard]] std::string rare_rows_note(std::uint64_t samples);
+
 // What wider latency buckets mean for a table.
 [[nodiscard]] std::string latency_note(unsigned latency_bits);
 

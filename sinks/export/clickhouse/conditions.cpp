@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "decode/binaries/containers/cgroup_path.hpp"
+#include "sinks/analysis/history/summary.hpp"
 
 namespace tracepipe::clickhouse {
 namespace {
@@ -66,6 +67,15 @@ std::string condition_for(const Filter& filter) {
          and_any(filter.dsos, in_binary) +
          and_any(filter.symbols, [](const std::string& pattern) { return like("symbol", pattern); }) +
          and_any(filter.cgroups, in_cgroup) + and_any(filter.containers, in_container);
+}
+
+std::string condition_for_doubtful(const Filter& filter) {
+  return fmt::format(
+      "symbol = {0} AND NOT ({1}) AND (dso = '' OR ({2})) AND (comm = {0} OR ({3})) AND (cgroup = {0} OR "
+      "({4}))",
+      literal(kRareCode), condition_for(filter), condition_for(Filter{.dsos = filter.dsos}),
+      condition_for(Filter{.comms = filter.comms}),
+      condition_for(Filter{.cgroups = filter.cgroups, .containers = filter.containers}));
 }
 
 }  // namespace tracepipe::clickhouse

@@ -13,5 +13,7 @@ namespace tracepipe::clickhouse {
 [[nodiscard]] std::string condition_for(const Labels& labels);
 // For the counts. It keeps what the filter's own tests of names keep.
 [[nodiscard]] std::string condition_for(const Filter& filter);
+// The rows of rare code that the filter leaves out, perhaps only because they have lost a name.
+[[nodiscard]] std::string condition_for_doubtful(const Filter& filter);
 
 }  // namespace tracepipe::clickhouse

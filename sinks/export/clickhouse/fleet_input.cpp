@@ -177,10 +177,8 @@ std::vector<std::pair<std::string, std::string>> FleetInput::describe() {
 }
 
 Summary FleetInput::sum(const Grouping& grouping, const Filter& filter) {
-  FleetRows rows = sum_counts(
-      database_,
-      fmt::format("{} AND {} AND {} AND {}", counted_times_, times_, sources_, condition_for(filter)),
-      grouping, question_.label_keys);
+  const std::string steps = fmt::format("{} AND {} AND {} AND ", counted_times_, times_, sources_);
+  FleetRows rows = sum_counts(database_, steps + condition_for(filter), grouping, question_.label_keys);
   if (rows.lacks_names && warnings_.empty()) {
     warnings_.push_back(
         database_
@@ -195,6 +193,13 @@ Summary FleetInput::sum(const Grouping& grouping, const Filter& filter) {
     summary.profile.last_time = summary.steps.back().to;
   }
   for (const Row& row : summary.profile.rows) summary.samples += row.measures[Measure::samples];
+  if (filter.keeps_all()) return summary;
+  database_.select(fmt::format("SELECT sum(samples) FROM {} FINAL WHERE {}{}",
+                               database_.table(schema().counts.name), steps, condition_for_doubtful(filter)),
+                   [&](RowReader& row) {
+                     if (const std::uint64_t doubtful = row.u64(); doubtful != 0)
+                       summary.notes.emplace_back("Left out", rare_rows_note(doubtful));
+                   });
   return summary;
 }
 

@@ -154,6 +154,21 @@ void check_filters(const Port& server) {
 }
 TEST_ON_BOTH_ENGINES("the server filters by cgroup and container as tracepipe does", check_filters)
 
+void check_rare_rows(const Port& server) {
+  const TempDir dir;
+  const std::string url = server.url("rare");
+  ModelledHost host(dir, 4000);
+  host.run(0, 6000);
+  output_of(sending(dir, url, {"-o", "ring:" + dir / "ring", "--history", "64K"}), host.take());
+  const std::uint64_t hidden =
+      total_of(host.truth()) - total_of(reported(url, "symbol", {"--symbols", "f*"}));
+  std::string text = output({"report", url, "--symbols", "f*"});
+  std::erase(text, ',');
+  CHECK(contains(text, "Left out: " + std::to_string(hidden) + " samples"));
+  CHECK_FALSE(contains(output({"report", url, "--symbols", "f*", "--comm", "other"}), "Left out"));
+}
+TEST_ON_BOTH_ENGINES("a filter says how many samples of rare code it could not judge", check_rare_rows)
+
 void check_release(const Port& server) {
   const TempDir dir;
   const std::string folder = in_source("tests/e2e/fleet/version1/");

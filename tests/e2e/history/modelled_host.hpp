@@ -16,6 +16,11 @@ namespace e2e {
 using namespace support;
 using Counts = std::map<std::string, std::uint64_t>;
 
+inline std::uint64_t total_of(const Counts& counts) {
+  return std::accumulate(counts.begin(), counts.end(), std::uint64_t{0},
+                         [](std::uint64_t sum, const auto& entry) { return sum + entry.second; });
+}
+
 inline Command operator+(Command first, const Command& second) {
   first.insert(first.end(), second.begin(), second.end());
   return first;
