@@ -76,6 +76,27 @@ TEST_CASE_METHOD(RuntimeBench, "a runtime's map gives the names that perf gives"
   CHECK(counts_of(Csv(shell(ours("ip,sym") + " -i perf.data")).column("sym"), function) == expected);
 }
 
+TEST_CASE_METHOD(RuntimeBench, "record asks a JVM for its map", "[jit]") {
+  SKIP_WITHOUT_TOOL("javac");
+  SKIP_UNLESS(can_record(), "perf may not record here");
+  // It goes on for a while after the map has been written.
+  dir.write("Wait.java", R"(public class Wait {
+    static int fibJava(int n) { return n < 2 ? n : fibJava(n - 1) + fibJava(n - 2); }
+    public static void main(String[] arguments) throws Exception {
+      long pid = ProcessHandle.current().pid();
+      System.out.println(pid);
+      var map = java.nio.file.Path.of("/tmp/perf-" + pid + ".map");
+      for (int round = 0, named = 0; round < 5000 && named < 20; ++round) {
+        fibJava(33);
+        if (java.nio.file.Files.exists(map) && java.nio.file.Files.readString(map).contains("fibJava")) ++named;
+      }
+    }
+  })");
+  std::ignore = shell(shell_words(tracepipe({"record", "--trace", "samples", "-o", "out.tpz"})) +
+                      " -- java Wait.java > pid");
+  CHECK_FALSE(counts_of(Csv(shell(ours("ip,sym") + " -i out.tpz")).column("sym"), "fibJava").empty());
+}
+
 TEST_CASE_METHOD(RuntimeBench, "node's dump gives lines, and the names that perf finds in its map", "[jit]") {
   SKIP_WITHOUT_TOOL("node");
   SKIP_UNLESS(can_record(), "perf may not record here");
