@@ -35,7 +35,13 @@ tracepipe diff old.tpz new.tpz -o change.svg)",
     list.show({tables, code, filters, bounds});
     for (const char* name : {"--input", "--sort", "--output", "--itrace", "--credentials"}) list.show(name);
     list.value("--baseline", "RANGE", "What to compare --time with, in the same form (the hour before)",
-               store_in(baseline_));
+               [this](const std::string& text) {
+                 try {
+                   std::ignore = tpz::TimeSelection(baseline_ = text);
+                 } catch (const Error& error) {
+                   throw Error(error.status(), std::string("--baseline is read like ") + error.what());
+                 }
+               });
   }
 
   ExitStatus run(Options& options) override {

@@ -52,11 +52,6 @@ Counts by_function(const std::string& path, const Command& more = {}) {
   return counts_in(ask(Command{"report", path, "--sort", "symbol", "--format", "csv"} + more));
 }
 
-std::uint64_t total_of(const Counts& counts) {
-  return std::accumulate(counts.begin(), counts.end(), std::uint64_t{0},
-                         [](std::uint64_t sum, const auto& entry) { return sum + entry.second; });
-}
-
 TEST_CASE("a ring that has wrapped and its history count every sample once", "[history]") {
   const Place place;
   ModelledHost host(place.dir);
@@ -300,6 +295,7 @@ TEST_CASE("diff ranks by the change per second, against the hour before", "[diff
     CHECK(table.numbers("within_noise").back() == 1);
   }
   CHECK(ask({"diff", place.ring, "--time", "2026-03-02T00:00Z+2m"}).status == 2);
+  CHECK(contains(ask({"diff", place.ring, "--time", "last:2m", "--baseline", "soon"}).err, "--baseline"));
 }
 
 TEST_CASE("diff warns once of a filter, and only if it matches on neither side", "[diff]") {
