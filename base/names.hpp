@@ -10,6 +10,9 @@ namespace tracepipe {
 
 [[nodiscard]] std::string lower_case(std::string_view text);
 
+// Without the white space around it.
+[[nodiscard]] std::string_view trimmed(std::string_view text);
+
 // The items of "a, b,c", without empty ones. A comma inside the brackets of a C++ name separates nothing.
 [[nodiscard]] std::vector<std::string> split_list(std::string_view text);
 

@@ -122,11 +122,6 @@ std::optional<Time> parse_wall_time(std::string_view text) {
   return seconds < 0 ? Time{} : Time{(static_cast<std::uint64_t>(seconds) * kNanosPerSecond) + fraction};
 }
 
-std::string_view trimmed(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
-  return text.substr(0, text.find_last_not_of(' ') + 1);
-}
-
 // Of "START+LENGTH". After a time of day, a number with no unit is a zone.
 std::optional<Time> length_in(std::string_view text) {
   const std::size_t sign = text.rfind('+');

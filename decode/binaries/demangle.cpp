@@ -76,4 +76,14 @@ std::string demangle(std::string_view name) {
   return result.append(name.substr(ending));
 }
 
+std::string_view without_copy_suffix(std::string_view name) {
+  for (const std::string_view suffix : {".isra.", ".constprop.", ".lto_priv.", ".llvm.", ".__uniq.", "@@"})
+    name = name.substr(0, name.find(suffix));
+  return name;
+}
+
+std::string_view without_part_suffix(std::string_view name) {
+  return name.substr(0, std::min(name.find(".cold"), name.find(".part.")));
+}
+
 }  // namespace tracepipe

@@ -63,10 +63,8 @@ void add_row(const Site& site, const Measures& measures, Annotation& into) {
 
 std::vector<FunctionPlace> find_functions(const Profile& profile, std::string_view pattern) {
   const auto fits = [pattern](std::string_view name) {
-    // GCC names the parts of a function "f.cold", "f.part.0" and so on.
-    const std::size_t part = std::min({name.find(".cold"), name.find(".part."), name.find(".constprop."),
-                                       name.find(".isra."), name.find(".llvm.")});
-    return matches_pattern(pattern, name) || matches_pattern(pattern, name.substr(0, part));
+    return matches_pattern(pattern, name) ||
+           matches_pattern(pattern, without_copy_suffix(without_part_suffix(name)));
   };
   std::vector<FunctionPlace> found;
   std::set<std::pair<ModuleId, FileOffset>> seen;

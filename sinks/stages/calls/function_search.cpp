@@ -43,12 +43,8 @@ FunctionSearch::FunctionSearch(std::string typed)
 
 bool FunctionSearch::matches(std::string_view name) const {
   if (name == typed_ || matches_pattern(pattern_, name)) return true;
-  if (name.find(".part.") != std::string_view::npos || name.find(".cold") != std::string_view::npos)
-    return false;
-  std::size_t end = name.size();
-  for (const std::string_view copy : {".isra.", ".constprop.", ".lto_priv.", ".llvm.", ".__uniq.", "@@"})
-    end = std::min(end, name.find(copy));
-  return end != name.size() && matches_pattern(pattern_, name.substr(0, end));
+  const std::string_view original = without_copy_suffix(name);
+  return original != name && without_part_suffix(name) == name && matches_pattern(pattern_, original);
 }
 
 bool FunctionSearch::offer(const BinaryPtr& binary, std::string_view name) {

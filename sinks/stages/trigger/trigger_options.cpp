@@ -5,15 +5,11 @@
 #include <cctype>
 
 #include "base/error.hpp"
+#include "base/names.hpp"
 #include "base/units.hpp"
 
 namespace tracepipe {
 namespace {
-
-std::string_view trimmed(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
-  return text.substr(0, text.find_last_not_of(' ') + 1);
-}
 
 // In a C++ name, a > closes a < or spells an operator.
 bool ends_name(std::string_view function, std::string_view rest) {
