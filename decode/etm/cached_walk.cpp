@@ -109,14 +109,18 @@ class Walk {
     // Each address goes in front of the one before, which is quicker than moving the others along.
     std::array<Address, (kSprintBytes / 2) + std::tuple_size_v<AddressHistory>> addresses;
     Address* history = &addresses[kSprintBytes / 2];
-    std::ranges::copy(history_, history);
+    std::memcpy(history, &history_, sizeof(history_));
     const std::uint8_t* at = now_.at;
     const std::uint8_t* number = shapes_ + position();
-    sprint_end_ = at + std::clamp(stop_ - at, std::ptrdiff_t{0}, kSprintBytes);
+    const std::uint8_t* const end = at + std::clamp(stop_ - at, std::ptrdiff_t{0}, kSprintBytes);
     Step* step = now_.step;
     std::uint64_t code = PathCache::key_of(now_.code, 0);
     std::uint64_t totals = 0;
-    while (at < sprint_end_) {
+    // Only the last of a row of addresses needs it.
+    auto note_anchor = [&, noted = history]() mutable {
+      if (std::exchange(noted, history) != history) now_.anchor = step;
+    };
+    while (at < end) {
       const std::size_t shape = *number;
       // The cache has no entry for a packet that is no atom packet.
       const Entry& entry = table.find(code | (load<std::uint32_t>(at) & kStepShapes.atom_bits[shape]));
@@ -128,10 +132,10 @@ class Walk {
           break;
         *--history = address;
         code = code_.first_key + (offset << 30U);  // In words, and in the upper half.
-        now_.anchor = step + 1;
       } else {
         if (!entry.is_direct()) [[unlikely]]
           break;
+        note_anchor();
         code += PathCache::key_of(static_cast<CodeNumber>(entry.advance()), 0);
       }
       totals += entry.totals();
@@ -139,7 +143,8 @@ class Walk {
       at += shape & StepShapes::kBytesBits;
       number += shape & StepShapes::kBytesBits;
     }
-    std::copy_n(history, history_.size(), history_.begin());
+    note_anchor();
+    std::memcpy(&history_, history, sizeof(history_));
     now_.at = at;
     now_.step = step;
     now_.code = static_cast<CodeNumber>(code >> 32U);
@@ -336,7 +341,6 @@ class Walk {
   bool has_return_stack_;
   const std::uint8_t* bytes_;
   const std::uint8_t* stop_;
-  const std::uint8_t* sprint_end_ = nullptr;
   const std::uint8_t* shapes_;
   std::size_t entered_at_ = reader_.position();
   std::size_t spare_steps_;  // There is room for a step for each byte, and for this many more.

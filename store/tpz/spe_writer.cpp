@@ -88,27 +88,32 @@ void SpeWriter::announce(std::uint32_t track, std::size_t position, StandIn role
 
 void SpeWriter::write_latencies(const Stretch& stretch) {
   const std::size_t size = stretch.samples.size();
-  const auto tid = static_cast<std::uint32_t>(raw(stretch.origin().tid));
   ColumnWriter& rest = columns_[Column::spe_latency_rest];
-  std::uint8_t* issue = columns_[Column::spe_issue].room_for(size);
-  std::uint8_t* execution = columns_[Column::spe_execution].room_for(size);
+  std::uint8_t* const issue = columns_[Column::spe_issue].room_for(size);
+  std::uint8_t* const execution = columns_[Column::spe_execution].room_for(size);
   std::uint8_t* translation = columns_[Column::spe_translation].room_for(size);
-  std::uint8_t* context = columns_[Column::spe_contexts].room_for(size * kMostVarintBytes);
-  for (const SpeSample& sample : stretch.samples) {
+  unsigned all_fields = 0;
+  for (std::size_t index = 0; const SpeSample& sample : stretch.samples) {
     const unsigned fields = sample.fields;
     const std::uint16_t to_issue = sample.issue_latency;
     const std::uint16_t to_translate = sample.translation_latency;
     const auto to_execute = static_cast<std::uint16_t>(sample.total_latency - to_issue - to_translate);
-    *issue++ = first_of_split(to_issue, rest);
-    *execution++ = first_of_split(to_execute, rest);
+    issue[index] = first_of_split(to_issue, rest);
+    execution[index++] = first_of_split(to_execute, rest);
     // Written in any case, since only loads and stores have one, and those come at random.
     *translation = first_of_split(to_translate, rest);
     translation += (fields & raw(SpeField::translation_latency)) != 0 ? 1 : 0;
-    if ((fields & raw(SpeField::context)) != 0) context = put_varint(context, sample.context ^ tid);
+    all_fields |= fields;
   }
-  columns_[Column::spe_issue].wrote_up_to(issue);
-  columns_[Column::spe_execution].wrote_up_to(execution);
+  columns_[Column::spe_issue].wrote_up_to(issue + size);
+  columns_[Column::spe_execution].wrote_up_to(execution + size);
   columns_[Column::spe_translation].wrote_up_to(translation);
+  if ((all_fields & raw(SpeField::context)) == 0) return;
+  const auto tid = static_cast<std::uint32_t>(raw(stretch.origin().tid));
+  std::uint8_t* context = columns_[Column::spe_contexts].room_for(size * kMostVarintBytes);
+  for (const SpeSample& sample : stretch.samples) {
+    if (sample.has(SpeField::context)) context = put_varint(context, sample.context ^ tid);
+  }
   columns_[Column::spe_contexts].wrote_up_to(context);
 }
 

@@ -25,8 +25,8 @@ class TimeWriter {
   }
 
   // The same for many, whose range it adds to `range`.
-  template <class Items, class TimeOf>
-  void write_each(const Items& items, TimeOf time_of, TimeRange& range) {
+  template <class Item, class TimeOf>
+  void write_each(std::span<const Item> items, TimeOf time_of, TimeRange& range) {
     for (auto next = items.begin(); next != items.end();) {
       // An odd step can go backwards. Those that follow it here only go forwards.
       range.include(time_of(*next));
