@@ -1,5 +1,9 @@
 #include "sinks/analysis/aggregator.hpp"
 
+#include <algorithm>
+#include <list>
+#include <utility>
+
 #include "decode/model/data_name_cache.hpp"
 #include "sinks/analysis/flow_counter.hpp"
 #include "sinks/analysis/inlined_frames.hpp"
@@ -17,45 +21,33 @@ std::optional<Address> data_address_of(const SpeSample& record, DataKey key) {
 
 bool in_kernel(Location location) { return location.address >> 63U != 0; }
 
-}  // namespace
+bool builds_stacks(const Grouping& grouping) { return grouping.stack_depth != 0 && grouping.etm_stacks; }
 
-class Aggregator::Impl {
+// One profile in the making. It counts all that has no counter of its own.
+class Draft {
  public:
-  Impl(const Grouping& grouping, const AggregatorLimits& limits)
+  Draft(const Grouping& grouping, const AggregatorLimits& limits)
       : grouping_(grouping),
         limits_(limits),
         fold_data_at_(limits.data_rows),
         builder_(grouping),
         sites_(builder_),
         contexts_(builder_, limits.rows_with_ids),
-        calls_(builder_, limits.rows_with_stacks),
-        spe_(builder_, sites_, contexts_) {
-    const ProfileParts parts{builder_, sites_, contexts_, calls_};
-    flow_ = builds_stacks() ? make_stack_counter(parts) : make_path_counter(parts);
-  }
+        calls_(builder_, limits.rows_with_stacks) {}
 
   [[nodiscard]] const Grouping& grouping() const { return grouping_; }
-  [[nodiscard]] bool builds_stacks() const { return grouping_.stack_depth != 0 && grouping_.etm_stacks; }
-
-  [[nodiscard]] bool takes_marks() const { return !builds_stacks() && grouping_.time_quantum == Time{}; }
-
-  void begin(std::string_view host) {
-    contexts_.set_host(host);
-    flow_->begin();
+  [[nodiscard]] ProfileParts parts(std::vector<TimedBlocks>* blocks = nullptr) {
+    return {builder_, sites_, contexts_, calls_, blocks};
   }
 
-  void consume(const Batch& batch, const Span& span) {
-    const bool by_data = grouping_.data != DataKey::none;
-    if (!by_data) flow_->consume(batch, span);
+  void consume(const Batch& batch, const Span& span, SpeCounter& spe) {
     if (span.kind == ItemKind::run) {
       for (const Run& run : span.of(batch.runs)) {
         builder_.note_time(run.time);
         builder_.note_time(batch.end_time_of(run));
       }
-    } else if (span.kind == ItemKind::spe && by_data) {
-      for (const SpeSample& record : span.of(batch.spe)) count_by_data(batch, record);
-    } else if (span.kind == ItemKind::spe) {
-      spe_.count(batch, span.of(batch.spe));
+    } else if (span.kind == ItemKind::spe && grouping_.data != DataKey::none) {
+      for (const SpeSample& record : span.of(batch.spe)) count_by_data(batch, record, spe);
     } else if (span.kind == ItemKind::sample) {
       for (const Sample& sample : span.of(batch.samples)) count(batch, sample);
     } else if (span.kind == ItemKind::gap) {
@@ -66,13 +58,12 @@ class Aggregator::Impl {
   [[nodiscard]] std::size_t memory() const {
     // Each with its place in the indexes and caches, and its share of spare capacity.
     const Profile& profile = builder_.profile();
-    return (512 * (profile.rows.size() + profile.modules.size() + profile.contexts.size())) +
+    return (512 * (builder_.rows() + profile.modules.size() + profile.contexts.size())) +
            (128 * (profile.functions.size() + profile.stacks.size() + sites_.cached()));
   }
 
+  // Once the counters have settled.
   Profile take() {
-    flow_->settle();
-    spe_.settle();
     const bool dropped_ids = contexts_.dropped_ids();
     sites_.clear();
     contexts_.clear();
@@ -86,14 +77,14 @@ class Aggregator::Impl {
   }
 
  private:
-  void count_by_data(const Batch& batch, const SpeSample& record) {
+  void count_by_data(const Batch& batch, const SpeSample& record, SpeCounter& spe) {
     builder_.note_time(record.time);
     if (const std::optional<Address> address = data_address_of(record, grouping_.data))
-      spe_.count(batch, record, key_of_data(batch, record.origin, *address, record.time));
+      spe.count(batch, record, key_of_data(batch, record.origin, *address, record.time));
   }
 
   Address key_of_data(const Batch& batch, OriginIndex origin, Address address, Time time) {
-    if (builder_.profile().rows.size() >= fold_data_at_) fold_rare_data();
+    if (builder_.rows() >= fold_data_at_) fold_rare_data();
     if (grouping_.data != DataKey::name) return data_key(grouping_.data, address);
     return builder_.data_name(
         data_names_.at(batch.data_names.get(), batch[origin].pid, address, time).data.name);
@@ -102,7 +93,7 @@ class Aggregator::Impl {
   void fold_rare_data() {
     builder_.fold_rare_data();
     // The other keys alone can need more rows than the limit.
-    fold_data_at_ = std::max(limits_.data_rows, builder_.profile().rows.size() * 3 / 2);
+    fold_data_at_ = std::max(limits_.data_rows, builder_.rows() * 3 / 2);
   }
 
   void count(const Batch& batch, const Sample& sample) {
@@ -172,23 +163,98 @@ class Aggregator::Impl {
   SiteFinder sites_;
   ContextFinder contexts_;
   CallTree calls_;
-  SpeCounter spe_;
-  std::unique_ptr<FlowCounter> flow_;
   DataNameCache data_names_;
 };
 
-Aggregator::Aggregator(const Grouping& grouping, const AggregatorLimits& limits)
-    : impl_(std::make_unique<Impl>(grouping, limits)) {}
+}  // namespace
+
+class Aggregator::Impl {
+ public:
+  Impl(const Grouping& grouping, const AggregatorLimits& limits, const std::optional<Grouping>& details)
+      : parts_(add_drafts(grouping, limits, details)),
+        spe_(parts_),
+        flow_(builds_stacks(grouping) ? make_stack_counter(parts_.front()) : make_path_counter(parts_)) {}
+
+  [[nodiscard]] const Grouping& grouping() const { return drafts_.front().grouping(); }
+
+  [[nodiscard]] bool takes_marks() const {
+    return std::ranges::all_of(drafts_, [](const Draft& draft) {
+      return !builds_stacks(draft.grouping()) && draft.grouping().time_quantum == Time{};
+    });
+  }
+
+  void begin(std::string_view host) {
+    for (const ProfileParts& parts : parts_) parts.contexts.set_host(host);
+    flow_->begin();
+  }
+
+  void consume(const Batch& batch, const Span& span) {
+    if (grouping().data == DataKey::none) {
+      flow_->consume(batch, span);
+      if (span.kind == ItemKind::spe) spe_.count(batch, span.of(batch.spe));
+    }
+    for (Draft& draft : drafts_) draft.consume(batch, span, spe_);
+  }
+
+  std::uint32_t consume_records(const Batch& batch, const Span& span, Time from, Time length) {
+    return static_cast<std::uint32_t>(
+        spe_.count(batch, span.of(batch.spe), SpeCounter::Period{from, length}));
+  }
+
+  [[nodiscard]] std::size_t memory() const {
+    std::size_t bytes = 0;
+    for (const Draft& draft : drafts_) bytes += draft.memory();
+    for (const TimedBlocks& blocks : blocks_) bytes += blocks.counts->memory();
+    return bytes;
+  }
+
+  [[nodiscard]] std::size_t size() const {
+    std::size_t size = flow_->paths();
+    for (const ProfileParts& parts : parts_) size += parts.builder.rows();
+    return size;
+  }
+
+  DetailedProfile take_all() {
+    flow_->settle();
+    spe_.settle();
+    return {.profile = drafts_.front().take(),
+            .details = drafts_.size() > 1 ? std::optional(drafts_.back().take()) : std::nullopt,
+            .blocks = std::exchange(blocks_, {})};
+  }
+
+ private:
+  std::vector<ProfileParts> add_drafts(const Grouping& grouping, const AggregatorLimits& limits,
+                                       const std::optional<Grouping>& details) {
+    std::vector parts{drafts_.emplace_back(grouping, limits).parts()};
+    if (details) parts.push_back(drafts_.emplace_back(*details, limits).parts(&blocks_));
+    return parts;
+  }
+
+  std::list<Draft> drafts_;
+  std::vector<TimedBlocks> blocks_;
+  std::vector<ProfileParts> parts_;
+  SpeCounter spe_;
+  std::unique_ptr<FlowCounter> flow_;
+};
+
+Aggregator::Aggregator(const Grouping& grouping, const AggregatorLimits& limits,
+                       const std::optional<Grouping>& details)
+    : impl_(std::make_unique<Impl>(grouping, limits, details)) {}
 Aggregator::Aggregator(Aggregator&&) noexcept = default;
 Aggregator& Aggregator::operator=(Aggregator&&) noexcept = default;
 Aggregator::~Aggregator() = default;
 
 const Grouping& Aggregator::grouping() const { return impl_->grouping(); }
-bool Aggregator::needs_time_order() const { return impl_->builds_stacks(); }
+bool Aggregator::needs_time_order() const { return builds_stacks(grouping()); }
 bool Aggregator::takes_marks() const { return impl_->takes_marks(); }
 void Aggregator::begin(std::string_view host) { impl_->begin(host); }
 void Aggregator::consume(const Batch& batch, const Span& span) { impl_->consume(batch, span); }
+std::uint32_t Aggregator::consume_records(const Batch& batch, const Span& span, Time from, Time length) {
+  return impl_->consume_records(batch, span, from, length);
+}
 std::size_t Aggregator::memory() const { return impl_->memory(); }
-Profile Aggregator::take() { return impl_->take(); }
+std::size_t Aggregator::size() const { return impl_->size(); }
+Profile Aggregator::take() { return take_all().profile; }
+DetailedProfile Aggregator::take_all() { return impl_->take_all(); }
 
 }  // namespace tracepipe

@@ -1,9 +1,10 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "decode/model/batch.hpp"
-#include "sinks/analysis/profile.hpp"
+#include "sinks/analysis/block_counts.hpp"
 
 namespace tracepipe {
 
@@ -17,10 +18,19 @@ struct AggregatorLimits {
   std::size_t data_rows = std::size_t{1} << 17U;
 };
 
+struct DetailedProfile {
+  Profile profile;
+  std::optional<Profile> details;
+  std::vector<TimedBlocks> blocks;  // Nearly all the details of ETM are here, and not in those rows.
+};
+
 // Counts samples of every kind into a Profile. One thread drives it.
 class Aggregator {
  public:
-  explicit Aggregator(const Grouping& grouping, const AggregatorLimits& limits = {});
+  // With `details` it fills a second profile in the same pass, which costs far less than a second Aggregator.
+  // They tell code apart more finely, and else only time. Neither grouping may have a data key or ETM stacks.
+  explicit Aggregator(const Grouping& grouping, const AggregatorLimits& limits = {},
+                      const std::optional<Grouping>& details = std::nullopt);
   Aggregator(Aggregator&&) noexcept;
   Aggregator& operator=(Aggregator&&) noexcept;
   ~Aggregator();
@@ -33,11 +43,17 @@ class Aggregator {
   // Call this from Sink::begin(): no call stack goes on from one recording into the next.
   void begin(std::string_view host = {});
   void consume(const Batch& batch, const Span& span);
+  // Consumes SPE records up to the first whose time is not in this period, and says how many. Not for a
+  // grouping by data.
+  std::uint32_t consume_records(const Batch& batch, const Span& span, Time from, Time length);
 
   // A rough estimate of what take() would free, which is quick to make.
   [[nodiscard]] std::size_t memory() const;
+  // What the cost of take() goes by: the rows, and the paths of ETM.
+  [[nodiscard]] std::size_t size() const;
   // What was consumed since the last call. The cost grows with the code that ran, not with the trace.
   [[nodiscard]] Profile take();
+  [[nodiscard]] DetailedProfile take_all();
 
  private:
   class Impl;
