@@ -8,6 +8,11 @@ namespace tracepipe {
 
 // "tracepipe: MESSAGE" on stderr, with names from the input made safe.
 void say(std::string_view message);
+// The same after "warning: ", but only once, even in a command that runs several sessions.
+void say_warning(const std::string& warning);
+
+// Writes a command's answer in one go; "-" is stdout. Throws an Error.
+void write_whole(const std::string& path, std::string_view contents);
 
 // Shows warnings as they arise, and on a terminal a status line, or a progress bar for a known size.
 class Console final : public Sink {

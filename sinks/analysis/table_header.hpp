@@ -7,6 +7,7 @@
 #include "decode/model/batch.hpp"
 #include "ingest/counters.hpp"
 #include "ingest/recording.hpp"
+#include "sinks/analysis/phrases.hpp"
 
 namespace tracepipe {
 
@@ -28,7 +29,9 @@ struct TableHeader {
   std::uint64_t samples = 0;
   std::vector<std::string> hosts;  // One for each recording; empty text where unknown.
   TimeCovered time;
-  Counters counters;  // The run's, but with only those gaps that the filters kept.
+  Counters counters;          // The run's, but with only those gaps that the filters kept.
+  bool only_windows = false;  // Only the trace around triggers was kept.
+
   // Further lines, by label: {"Left out", "12 samples without an address"}.
   std::vector<std::pair<std::string, std::string>> notes;
 
@@ -61,10 +64,6 @@ class HeaderTracker {
   Time last_ = kNoTime;
   std::optional<ClockAnchor> first_anchor_;
   std::optional<ClockAnchor> last_anchor_;
-  bool saw_windows_ = false;
 };
-
-// "1 call", "1,234 calls"
-[[nodiscard]] std::string counted(std::uint64_t count, std::string_view one, std::string_view many = {});
 
 }  // namespace tracepipe

@@ -25,19 +25,22 @@ class TimeWriter {
   }
 
   // The same for many, whose range it adds to `range`.
-  template <class Items, class TimeOf>
-  void write_each(const Items& items, TimeOf time_of, TimeRange& range) {
+  template <class Item, class TimeOf>
+  void write_each(std::span<const Item> items, TimeOf time_of, TimeRange& range) {
     for (auto next = items.begin(); next != items.end();) {
       // An odd step can go backwards. Those that follow it here only go forwards.
       range.include(time_of(*next));
       write(time_of(*next++));
       std::uint8_t* out = first_.room_for(items.size());
       const std::uint64_t unit = unit_;
+      // Divides a multiple of the unit exactly, and far sooner than a division would.
+      const std::uint64_t inverse = (kLongestStep / unit) + 1;
       std::uint64_t last = last_;
       for (; next != items.end(); ++next) {
         const std::uint64_t time = time_of(*next).count();
-        if (time < last || time - last >= kLongestStep || (time - last) % unit != 0) break;
-        *out++ = first_of_split(((time - last) / unit) + 1, rest_);
+        const std::uint64_t units = (time - last) * inverse / kLongestStep;
+        if (time < last || time - last >= kLongestStep || units * unit != time - last) break;
+        *out++ = first_of_split(units + 1, rest_);
         last = time;
       }
       first_.wrote_up_to(out);

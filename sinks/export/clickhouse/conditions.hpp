@@ -1,4 +1,4 @@
-// The filters, as conditions in SQL. Every name in them is a literal() literal.
+// The filters, as conditions in SQL. Every name in them has been through literal(), and so stays data.
 #pragma once
 
 #include "sinks/export/clickhouse/schema.hpp"
@@ -13,5 +13,7 @@ namespace tracepipe::clickhouse {
 [[nodiscard]] std::string condition_for(const Labels& labels);
 // For the counts. It keeps what the filter's own tests of names keep.
 [[nodiscard]] std::string condition_for(const Filter& filter);
+// The rows of rare code that the filter leaves out, perhaps only because they have lost a name.
+[[nodiscard]] std::string condition_for_doubtful(const Filter& filter);
 
 }  // namespace tracepipe::clickhouse

@@ -6,6 +6,7 @@
 #include "base/printable.hpp"
 #include "base/stop_requests.hpp"
 #include "base/units.hpp"
+#include "sinks/analysis/phrases.hpp"
 #include "sinks/analysis/report_options.hpp"
 #include "sinks/export/clickhouse/conditions.hpp"
 #include "sinks/export/clickhouse/fleet_rows.hpp"
@@ -158,32 +159,26 @@ void FleetInput::find_hosts_and_losses() {
 }
 
 std::vector<std::pair<std::string, std::string>> FleetInput::describe() {
-  const auto some_of = [](std::vector<std::string> names) {
+  const auto some_names = [](std::vector<std::string> names) {
     constexpr std::size_t kMostShown = 8;
     std::ranges::sort(names);
-    if (const std::size_t more = names.size() - std::min(names.size(), kMostShown); more > 1) {
-      names.resize(kMostShown);
-      names.push_back(format_count(more) + " more");
-    }
-    return listed(names, "and");
+    return some_of(std::move(names), kMostShown);
   };
   std::vector<std::pair<std::string, std::string>> lines{{"fleet", outline_.notes.front().second},
-                                                         {"hosts", some_of(outline_.hosts)}};
+                                                         {"hosts", some_names(outline_.hosts)}};
   database_.select("SELECT name, groupUniqArray(value) FROM (SELECT label_keys, label_values " +
                        from_steps() +
                        ") ARRAY JOIN label_keys AS name, label_values AS value GROUP BY name ORDER BY name",
                    [&](RowReader& row) {
                      const std::string key = row.text();
-                     lines.emplace_back("label", key + " is " + some_of(row.array<std::string>()));
+                     lines.emplace_back("label", key + " is " + some_names(row.array<std::string>()));
                    });
   return lines;
 }
 
 Summary FleetInput::sum(const Grouping& grouping, const Filter& filter) {
-  FleetRows rows = sum_counts(
-      database_,
-      fmt::format("{} AND {} AND {} AND {}", counted_times_, times_, sources_, condition_for(filter)),
-      grouping, question_.label_keys);
+  const std::string steps = fmt::format("{} AND {} AND {} AND ", counted_times_, times_, sources_);
+  FleetRows rows = sum_counts(database_, steps + condition_for(filter), grouping, question_.label_keys);
   if (rows.lacks_names && warnings_.empty()) {
     warnings_.push_back(
         database_
@@ -198,6 +193,13 @@ Summary FleetInput::sum(const Grouping& grouping, const Filter& filter) {
     summary.profile.last_time = summary.steps.back().to;
   }
   for (const Row& row : summary.profile.rows) summary.samples += row.measures[Measure::samples];
+  if (filter.keeps_all()) return summary;
+  database_.select(fmt::format("SELECT sum(samples) FROM {} FINAL WHERE {}{}",
+                               database_.table(schema().counts.name), steps, condition_for_doubtful(filter)),
+                   [&](RowReader& row) {
+                     if (const std::uint64_t doubtful = row.u64(); doubtful != 0)
+                       summary.notes.emplace_back("Left out", rare_rows_note(doubtful));
+                   });
   return summary;
 }
 
