@@ -25,8 +25,8 @@ const Value* last_up_to(const std::map<FileOffset, Value>& values, FileOffset of
   return after == values.begin() ? nullptr : &std::prev(after)->second;
 }
 
-template <class Item>
-std::uint32_t size_of(const std::vector<Item>& items) {
+template <class List>
+std::uint32_t size_of(const List& items) {
   return static_cast<std::uint32_t>(items.size());
 }
 
