@@ -1,7 +1,8 @@
 # Cold code sets the work up, or presents its result. It does nothing for each sample, so the time to
 # compile it matters more than its speed. A file that no pattern here matches is fully optimised.
 set(cold_patterns
-  "cli/[^/]*" "cli/(commands|page)/.*" "record/.*" "live/(top|web)/.*" "live/model/(table|vitals)"
+  "cli/[^/]*" "cli/(commands|page)/.*" "cli/checks/surprises" "record/.*"
+  "live/(top|web)/.*" "live/model/(table|vitals)"
   "base/(error|gzip|names|stop_requests|units)"
   "ingest/(file_header|gap_advice|input_reader|stream_info|trace_units)"
   "decode/binaries/(containers|kernel)/(cgroup_path|container_names|kernel_finder|kernel_binary)"
