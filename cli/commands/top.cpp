@@ -61,7 +61,8 @@ tracepipe top trace/ --sort comm)",
                            .make_sinks =
                                [&] {
                                  return feed_viewer(start_top(std::move(settings)), TopView::kPlan,
-                                                    profile_share(options.pipeline.memory));
+                                                    profile_share(options.pipeline.memory),
+                                                    options.pipeline.workers);
                                },
                            .follows_rings = true};
     return recording_.is_wanted(options) ? recording_.run(options, plan) : run_session(options, plan);

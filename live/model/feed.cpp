@@ -110,11 +110,12 @@ class DetailSink final : public Sink, public SummarySink {
 
 class FeedSink final : public Sink, public SummarySink {
  public:
-  FeedSink(std::unique_ptr<Viewer> viewer, const FeedPlan& plan, std::size_t bytes,
+  FeedSink(std::unique_ptr<Viewer> viewer, const FeedPlan& plan, std::size_t bytes, unsigned workers,
            std::shared_ptr<Counts> details)
       : viewer_(std::move(viewer)),
         plan_(plan),
         bytes_(bytes),
+        workers_(workers),
         usual_{plan.usual, plan.code},
         counts_(usual_, bytes),
         details_(std::move(details)) {}
@@ -124,9 +125,12 @@ class FeedSink final : public Sink, public SummarySink {
   [[nodiscard]] bool is_live() const override { return true; }
   [[nodiscard]] bool closed() const override { return viewer_->closed(); }
 
-  // A change of grouping has to take effect at once, and for details the batches come here anyway.
   [[nodiscard]] ShardMaker shard_maker() override {
+    // A change of grouping has to take effect at once, and for details the batches come here anyway.
     if (plan_.on_demand || details_) return {};
+    // With less, a worker would hand the same rows over again and again.
+    constexpr std::size_t kLeastPerWorker = std::size_t{1} << 20U;
+    if (bytes_ / workers_ < kLeastPerWorker) return {};
     return [whole = &counts_, groupings = usual_, bytes = bytes_,
             shards = std::make_shared<std::atomic<std::size_t>>()] {
       return std::make_unique<FeedShard>(*whole, groupings, bytes, shards);
@@ -198,6 +202,7 @@ class FeedSink final : public Sink, public SummarySink {
   bool on_demand_ = false;
   bool new_clock_ = false;
   std::size_t bytes_;
+  unsigned workers_;
   LiveGroupings usual_;
   Counts counts_;
   std::shared_ptr<Counts> details_;
@@ -211,12 +216,12 @@ class FeedSink final : public Sink, public SummarySink {
 }  // namespace
 
 std::vector<std::unique_ptr<Sink>> feed_viewer(std::unique_ptr<Viewer> viewer, const FeedPlan& plan,
-                                               std::size_t profile_bytes) {
+                                               std::size_t profile_bytes, unsigned workers) {
   std::vector<std::unique_ptr<Sink>> sinks;
   const auto details =
       plan.details ? std::make_shared<Counts>(LiveGroupings{*plan.details}, profile_bytes) : nullptr;
   if (details) sinks.push_back(std::make_unique<DetailSink>(details));
-  sinks.push_back(std::make_unique<FeedSink>(std::move(viewer), plan, profile_bytes, details));
+  sinks.push_back(std::make_unique<FeedSink>(std::move(viewer), plan, profile_bytes, workers, details));
   return sinks;
 }
 

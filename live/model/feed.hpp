@@ -21,6 +21,7 @@ struct FeedPlan {
 // The sinks that count samples as they are decoded, and hand `viewer` a few updates a second.
 [[nodiscard]] std::vector<std::unique_ptr<Sink>> feed_viewer(std::unique_ptr<Viewer> viewer,
                                                              const FeedPlan& plan,
-                                                             std::size_t profile_bytes = kUsualProfileShare);
+                                                             std::size_t profile_bytes = kUsualProfileShare,
+                                                             unsigned workers = 1);
 
 }  // namespace tracepipe

@@ -6,6 +6,11 @@
 namespace tracepipe {
 
 std::uint32_t BlockCounts::position_of(const Mapping& mapping) {
+  if (!entries_.empty()) {
+    const Mapping& last = mappings_[entries_.back().mapping];
+    if (last.binary == mapping.binary && last.offset == mapping.offset && last.length == mapping.length)
+      return entries_.back().mapping;
+  }
   const auto [entry, added] =
       positions_.try_emplace({mapping.binary->serial(), mapping.offset, mapping.length},
                              static_cast<std::uint32_t>(mappings_.size()));
