@@ -76,6 +76,7 @@ class Page {
   #ask() {
     const { view, narrowing } = this.#address;
     const archive = this.#follower.state?.archive;
+    this.#server.grows = archive?.grows ?? false;
     const range = this.#range;
     const follows = this.#capture && !view.time && view.scope !== 'whole';
     this.#profile.want(

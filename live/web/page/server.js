@@ -8,6 +8,8 @@ const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, mil
 const messageOf = (error) => (error instanceof Error ? error.message : String(error));
 
 class Server {
+  /** Whether what it answers from is still being written. */
+  grows = false;
   /** @type {Saved | null} */
   saved = JSON.parse(byId('saved').textContent || 'null');
   locked = false;
@@ -150,11 +152,13 @@ class Inquiry {
    * @param {(signal: AbortSignal) => Promise<void>} [update]
    */
   async #follow(signal, update) {
-    for (let took = await this.#attempt(signal, () => this.askAgain(signal)); update; ) {
+    const ask = () => this.askAgain(signal);
+    // A question can fail only because its samples have not been stored yet.
+    for (let took = await this.#attempt(signal, ask); update || (this.error && this.#server.grows); ) {
       // The machine that answers may be busy capturing, so most of the time is left to that.
       await sleep(Math.max(2000, 5 * took));
       if (signal.aborted || this.#server.gone) return;
-      if (!document.hidden) took = await this.#attempt(signal, () => update(signal));
+      if (!document.hidden) took = await this.#attempt(signal, update ? () => update(signal) : ask);
     }
   }
 
