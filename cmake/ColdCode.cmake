@@ -2,7 +2,7 @@
 # compile it matters more than its speed. A file that no pattern here matches is fully optimised.
 set(cold_patterns
   "cli/[^/]*" "cli/(commands|page)/.*" "cli/checks/surprises" "record/.*"
-  "live/(top|web)/.*" "live/model/(table|vitals)"
+  "live/(top|web)/[^/]*" "live/web/answers/(call_links|profile_json)" "live/model/(table|vitals)"
   "base/(error|gzip|names|stop_requests|units)"
   "ingest/(file_header|gap_advice|input_reader|stream_info|trace_units)"
   "decode/binaries/(containers|kernel)/(cgroup_path|container_names|kernel_finder|kernel_binary)"

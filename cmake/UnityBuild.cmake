@@ -3,11 +3,13 @@
 # names, so a new name never breaks the build or changes which function is called.
 #
 # The names are read from the text: clang-format starts a line with a declaration only at namespace scope.
-set(files_in_batch 12)
+set(files_in_batch 16)
 
-# The code without comments and attributes, and without the characters that CMake's lists treat specially.
+# The code without what declares no name, and without the characters that CMake's lists treat specially.
 function(read_code file result)
   file(READ ${file} code)
+  string(REGEX REPLACE "R\"\\(([^)]|\\)[^\"])*\\)\"" "\"\"" code "${code}")
+  string(REGEX REPLACE "\nusing namespace std::[a-z_]*literals;" "" code "${code}")
   string(REPLACE "\n}  // namespace\n" "\n}`\n" code "${code}")
   string(REGEX REPLACE "// [^\n]*|\\[\\[[a-z_:]+\\]\\] | final" "" code "${code}")
   string(REGEX REPLACE "[][;\\]" "(" code "${code}")
@@ -61,7 +63,8 @@ function(batch_sources target)
   list(LENGTH sources most_batches)
   foreach(source ${sources})
     get_filename_component(source ${source} ABSOLUTE BASE_DIR ${folder})
-    if(NOT EXISTS ${source})
+    # Generated files hold only text.
+    if(NOT EXISTS ${source} OR source MATCHES "/(embedded_page|flame_script)\\.cpp$")
       continue()
     endif()
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
