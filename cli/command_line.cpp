@@ -18,7 +18,7 @@
 namespace tracepipe {
 namespace {
 
-using TypedWords = std::vector<std::string>;
+using Words = std::vector<std::string>;
 
 bool is_option(const std::string& word) { return word.size() > 1 && word.front() == '-'; }
 
@@ -33,14 +33,14 @@ OptionList options_of(Command& command, Options& options) {
 class Catalogue {
  public:
   // Takes the command's name out of `words`, where it may follow options, and returns its index.
-  std::size_t take_command(TypedWords& words) {
+  std::size_t take_command(Words& words) {
     auto word = words.begin();
     while (word != words.end() && is_option(*word)) {
       const bool has_value = takes_next_word(*word);
       if (++word != words.end() && has_value) ++word;
     }
     if (word == words.end()) return 0;
-    const TypedWords names = names_where([](std::size_t) { return true; });
+    const Words names = names_where([](std::size_t) { return true; });
     const auto found = std::ranges::find(names, *word);
     if (found != names.end()) {
       words.erase(word);
@@ -57,7 +57,7 @@ class Catalogue {
   [[nodiscard]] Error unknown_option(const std::string& word, const OptionList& list,
                                      const CommandInfo& command) {
     const std::string name = word.substr(0, word.starts_with("--") ? word.find('=') : 2);
-    TypedWords owners = names_where([&](std::size_t other) { return list_of(other).find(name) != nullptr; });
+    Words owners = names_where([&](std::size_t other) { return list_of(other).find(name) != nullptr; });
     for (std::string& owner : owners) owner = "`" + invocation_of(owner) + "`";
     if (!owners.empty()) return {ExitStatus::bad_usage, name + " is an option of " + listed(owners, "and")};
     NearestNames nearest(name.substr(std::min(name.find_first_not_of('-'), name.size())));
@@ -66,7 +66,7 @@ class Catalogue {
         if (known.starts_with("--")) nearest.consider(known.substr(2));
       }
     }
-    TypedWords near = nearest.names();
+    Words near = nearest.names();
     for (std::string& known : near) known.insert(0, "--");
     return {ExitStatus::bad_usage, fmt::format("there is no option {}; {}", name,
                                                near.empty() ? "see " + invocation_of(command.name) + " --help"
@@ -75,8 +75,8 @@ class Catalogue {
 
  private:
   template <class Wanted>
-  [[nodiscard]] TypedWords names_where(Wanted wanted) const {
-    TypedWords names;
+  [[nodiscard]] Words names_where(Wanted wanted) const {
+    Words names;
     for (std::size_t i = 0; i < commands_.size(); ++i) {
       if (wanted(i)) names.emplace_back(commands_[i]->info().name);
     }
@@ -110,18 +110,18 @@ class Catalogue {
 
 struct Given {
   const Option* option;
-  TypedWords values;
+  Words values;
 };
 
 struct Parsed {
   std::vector<Given> given;
-  TypedWords operands;
-  TypedWords unknown;
+  Words operands;
+  Words unknown;
   bool help = false;
   bool version = false;
 };
 
-Parsed parse(TypedWords words, const OptionList& list, const CommandInfo& command) {
+Parsed parse(Words words, const OptionList& list, const CommandInfo& command) {
   Parsed parsed;
   CLI::App app;
   app.set_help_flag();
@@ -166,12 +166,12 @@ Parsed parse(TypedWords words, const OptionList& list, const CommandInfo& comman
 void take_values(const Given& given) {
   for (const std::string& value : given.values) {
     for (const std::string& item :
-         given.option->form == Option::Form::list ? split_list(value) : TypedWords{value})
+         given.option->form == Option::Form::list ? split_list(value) : Words{value})
       given.option->take(item);
   }
 }
 
-void take_operands(TypedWords operands, const CommandInfo& command, Options& options) {
+void take_operands(Words operands, const CommandInfo& command, Options& options) {
   const auto misuse = [&](std::string_view fault) {
     return Error(ExitStatus::bad_usage,
                  fmt::format("{}. Usage: {} {}", fault, invocation_of(command.name), command.usage));
@@ -219,7 +219,7 @@ void send_table_to_parquet(Options& options) {
 }  // namespace
 
 std::unique_ptr<Command> parse_command_line(std::span<const char* const> arguments, Options& options) {
-  TypedWords words(arguments.begin() + (arguments.empty() ? 0 : 1), arguments.end());
+  Words words(arguments.begin() + (arguments.empty() ? 0 : 1), arguments.end());
   if (!words.empty() && words.front() == "help" && !exists("help")) words.front() = "--help";
   Catalogue catalogue;
   std::unique_ptr<Command> command = std::move(all_commands().at(catalogue.take_command(words)));

@@ -48,9 +48,9 @@ class SpeLayoutCache {
     Vector16 sum{};
 #pragma GCC unroll 4
     for (std::size_t at = 0; at < kUsualVectors; ++at) sum += load16(record + (at * sizeof(sum))) & mask[at];
-    using Words = std::uint64_t __attribute__((vector_size(16)));
-    const auto words = reinterpret_cast<Words>(sum);
-    return static_cast<std::uint8_t>(((words[0] + (3 * words[1])) * kGoldenRatio) >> 56U);
+    using Halves = std::uint64_t __attribute__((vector_size(16)));
+    const auto halves = reinterpret_cast<Halves>(sum);
+    return static_cast<std::uint8_t>(((halves[0] + (3 * halves[1])) * kGoldenRatio) >> 56U);
   }
 
   [[nodiscard]] static bool fits(const SpeLayout& layout, const std::uint8_t* record, std::size_t length) {
