@@ -47,6 +47,10 @@ class Catalogue {
       return static_cast<std::size_t>(found - names.begin());
     }
     if (*word == "-" || exists(*word) || word->find_first_of("./") != std::string::npos) return 0;
+    // It may be the value of an option that does not exist, which parsing will name.
+    if (word != words.begin() && word[-1].starts_with("--") && word[-1] != "--help" &&
+        find(word[-1].substr(0, word[-1].find('='))) == nullptr)
+      return 0;
     const std::string hint = did_you_mean(*word, names);
     throw Error(ExitStatus::bad_usage,
                 fmt::format("{} is neither a command nor a file{}", *word,
@@ -89,11 +93,17 @@ class Catalogue {
     return lists_[command];
   }
 
-  [[nodiscard]] bool has_value(const std::string& name) {
+  // Valid until the next call.
+  [[nodiscard]] const Option* find(const std::string& name) {
     for (std::size_t command = 0; command < commands_.size(); ++command) {
-      if (const Option* option = list_of(command).find(name)) return option->form != Option::Form::flag;
+      if (const Option* option = list_of(command).find(name)) return option;
     }
-    return false;
+    return nullptr;
+  }
+
+  [[nodiscard]] bool has_value(const std::string& name) {
+    const Option* option = find(name);
+    return option != nullptr && option->form != Option::Form::flag;
   }
 
   [[nodiscard]] bool takes_next_word(const std::string& word) {

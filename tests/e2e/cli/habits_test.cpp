@@ -96,6 +96,8 @@ TEST_CASE("a slip gets the nearest name") {
   const auto [words, hint] =
       GENERATE(table<std::string, std::string>({{"reprot", "report"},
                                                 {"report --srot dso", "--sort"},
+                                                {"--decodr native", "--decoder"},
+                                                {"--help reprot", "report"},
                                                 {"report spe.tpz --sort symbl", "symbol"},
                                                 {"script spe.tpz -F tiem", "time"},
                                                 {"spe.tpz -o json:x", "jsonl"}}));
