@@ -26,6 +26,8 @@ class JitCode {
   [[nodiscard]] virtual Period steady_around(const Question& question) = 0;
   // A mapping that holds `address` and lies within `area`, or null if nothing is known of it.
   [[nodiscard]] virtual MappingPtr at(const Mapping& area, Address address, const Question& question) = 0;
+  // What stands for `area` where at() knows nothing, so that a name that comes later can be found.
+  [[nodiscard]] virtual MappingPtr unnamed_in(const MappingPtr& area) = 0;
   // What stands for `area` in trace that is stored undecoded, so that its code can be found again.
   [[nodiscard]] virtual MappingPtr to_keep(const MappingPtr& area) = 0;
 };

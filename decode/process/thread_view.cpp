@@ -52,8 +52,8 @@ ThreadView::Found ThreadView::within(const MappingPtr& area, Address address) {
   const MappingPtr code = area->jit ? area->jit->at(*area, address, question()) : nullptr;
   if (code) return {code->start, code->length, writer_->index_of(code)};
   // Other addresses in it may have names.
-  const bool same_throughout = !area->jit || needs_code_;
-  return {area->start, same_throughout ? area->length : 0, writer_->index_of(area)};
+  if (area->jit && !needs_code_) return {area->start, 0, writer_->index_of(area->jit->unnamed_in(area))};
+  return {area->start, area->length, writer_->index_of(area)};
 }
 
 // The time of a piece of trace is only known to lie between two timestamps, or within its fragment.

@@ -105,7 +105,8 @@ MappingPtr JitFinder::find_again(const Mapping& stored) {
   if (version->clock) return area_of(stored.start, stored.length, process->dump_binary(), process);
 
   const auto sources = [process, as_of = version->as_of] {
-    return std::array<JitBinary::Source, 2>{{{process->files()->logs(Time{as_of}).dump, as_of}}};
+    const JitFiles::Logs logs = process->files()->logs(Time{as_of});
+    return std::array<JitBinary::Source, 2>{{{logs.dump, as_of}, {logs.map, kLatestStamp}}};
   };
   const BinaryState state = process->files()->dump_facts().state;
   return std::make_shared<const Mapping>(

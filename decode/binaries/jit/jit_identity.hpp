@@ -15,6 +15,8 @@ namespace tracepipe {
 [[nodiscard]] std::optional<Pid> pid_of_jitdump(std::string_view path);
 [[nodiscard]] std::string jitdump_path_for(std::string_view path, Pid pid);
 
+inline constexpr JitStamp kLatestStamp = ~JitStamp{0};
+
 // All binaries of a process share a path. This tells them apart, and travels in empty segments.
 struct JitVersion {
   std::uint64_t file = 0;  // The time in a dump's header.

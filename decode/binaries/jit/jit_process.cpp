@@ -26,22 +26,28 @@ Time time_of(const JitCode::Question& question) {
   return question.timed ? question.time : kEndOfTime - Time{1};
 }
 
+JitBinary::Sources latest_of(std::shared_ptr<JitFiles> files) {
+  return [files = std::move(files)] {
+    const JitFiles::Logs logs = files->logs(kNoTime);
+    return std::array<JitBinary::Source, 2>{{{logs.dump, kLatestStamp}, {logs.map, kLatestStamp}}};
+  };
+}
+
 }  // namespace
 
 JitProcess::JitProcess(const JitSetting& setting, Pid pid, Time first_seen)
     : pid_(pid),
       most_memory_(setting.commons->allowance() / 2),
       files_(std::make_shared<JitFiles>(setting, pid, first_seen)),
-      unnamed_(std::make_shared<JitBinary>(
-          JitVersion{}.identity(perf_map_path(pid), BinaryState::not_a_file), [files = files_] {
-            constexpr JitStamp kLatest = ~JitStamp{0};
-            const JitFiles::Logs logs = files->logs(kNoTime);
-            return std::array<JitBinary::Source, 2>{{{logs.dump, kLatest}, {logs.map, kLatest}}};
-          })) {}
+      unnamed_(std::make_shared<JitBinary>(JitVersion{}.identity(perf_map_path(pid), BinaryState::not_a_file),
+                                           latest_of(files_))) {}
 
 JitFiles::Logs JitProcess::logs_for(const Question& question) {
   JitFiles::Logs logs = files_->logs(std::max(time_of(question), question.last));
-  if (logs.dump != logs_.dump) eras_.clear();
+  if (logs.dump != logs_.dump) {
+    eras_.clear();
+    awaiting_dump_.clear();
+  }
   if (logs.dump != logs_.dump || logs.map != logs_.map) loads_.clear();
   return logs_ = std::move(logs);
 }
@@ -147,6 +153,20 @@ MappingPtr JitProcess::of_whole_dump(const Mapping& area) {
   if (kept_.size() == kMostAreas) kept_.clear();
   MappingPtr& mapping = kept_[{area.start, area.length}];
   if (!mapping) mapping = mapping_of(area.start, area.length, dump_binary_);
+  return mapping;
+}
+
+// A runtime can hold its last loads back until it exits. A stored file must then lead its reader to the dump.
+MappingPtr JitProcess::unnamed_in(const MappingPtr& area) {
+  const std::lock_guard lock(mutex_);
+  if (!logs_.dump || !files_->was_running() || !logs_.dump->may_lag()) return area;
+  if (awaiting_dump_.size() == kMostAreas) awaiting_dump_.clear();
+  MappingPtr& mapping = awaiting_dump_[{area->start, area->length}];
+  if (!mapping) {
+    mapping = mapping_of(area->start, area->length,
+                         std::make_shared<JitBinary>(identity_in(logs_.dump, kLatestStamp, 0, area->start),
+                                                     latest_of(files_)));
+  }
   return mapping;
 }
 

@@ -24,6 +24,7 @@ class JitProcess final : public JitCode {
 
   [[nodiscard]] Period steady_around(const Question& question) override;
   [[nodiscard]] MappingPtr at(const Mapping& area, Address address, const Question& question) override;
+  [[nodiscard]] MappingPtr unnamed_in(const MappingPtr& area) override;
   [[nodiscard]] MappingPtr to_keep(const MappingPtr& area) override;
 
  private:
@@ -55,6 +56,7 @@ class JitProcess final : public JitCode {
   std::map<std::tuple<const CodeLog*, std::uint64_t, Extent>, MappingPtr> loads_;
   BinaryPtr dump_binary_;
   std::map<Extent, MappingPtr> kept_;
+  std::map<Extent, MappingPtr> awaiting_dump_;
 };
 
 }  // namespace tracepipe

@@ -136,5 +136,19 @@ TEST_CASE_METHOD(RuntimeBench, "a container's files are found while it runs, and
   CHECK_FALSE(contains(child.out(), "-1."));
 }
 
+TEST_CASE_METHOD(RuntimeBench,
+                 "code that node adds to its dump only as it exits has names in the stored file", "[jit]") {
+  SKIP_WITHOUT_TOOL("node");
+  SKIP_UNLESS(can_record(), "perf may not record here");
+  dir.write("long.js",
+            std::string(kScript) + "for (const end = Date.now() + 1000; Date.now() < end;) fibJs(25);");
+  std::ignore = shell(shell_words(tracepipe({"record", "-e", "cpu-clock:u", "-o", "a.tpz", "--", "node",
+                                             "--perf-prof", "long.js"})) +
+                      " > pid");
+  const Strings names = Csv(shell(ours("ip,sym") + " -i a.tpz")).column("sym");
+  CHECK(std::ranges::count(names, "") <
+        std::ranges::count_if(names, [](const std::string& name) { return contains(name, "fibJs"); }) / 4);
+}
+
 }  // namespace
 }  // namespace jit_test
