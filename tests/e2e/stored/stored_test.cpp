@@ -150,3 +150,16 @@ TEST_CASE("stored outputs that cannot work are refused", "[stored]") {
   CHECK(run_tracepipe({"-o", "tpz:/dev/full"}, stream).status == 1);
   CHECK(list_folder(dir.path()) == Strings{"file"});
 }
+
+TEST_CASE("a file that is deleted while it is written is not said to be stored", "[stored]") {
+  const TempDir dir;
+  Child child(tracepipe({"-o", dir / "a.tpz", "--flush", "10ms"}));
+  synth::PerfStream stream = synth::sample_stream();
+  add_samples(stream, 1, 5);
+  child.feed(stream.take());
+  REQUIRE(eventually([&] { return exists(dir / "a.tpz") && !dir.read("a.tpz").empty(); }));
+  REQUIRE(run({"rm", dir / "a.tpz"}).status == 0);
+  const Result result = child.finish();
+  CHECK(result.status == 1);
+  CHECK(contains(result.err, "was deleted"));
+}
