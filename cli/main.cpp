@@ -1,3 +1,6 @@
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <csignal>
 
 #include "base/stop_requests.hpp"
@@ -8,6 +11,13 @@
 namespace tracepipe {
 namespace {
 
+// Or the next files to be opened would get their numbers.
+void fill_closed_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDONLY);
+  }
+}
+
 void prepare_process(std::uint64_t memory) {
   // Writes then fail with EPIPE and EFBIG, and each output deals with that.
   std::signal(SIGPIPE, SIG_IGN);
@@ -17,6 +27,7 @@ void prepare_process(std::uint64_t memory) {
 }
 
 ExitStatus run(std::span<const char* const> arguments) {
+  fill_closed_streams();
   Options options;
   const std::unique_ptr<Command> command = parse_command_line(arguments, options);
   if (!command) return ExitStatus::ok;

@@ -96,6 +96,11 @@ void RecordingOptions::declare(OptionList& list) {
   own.repeated("-e,--event", "EVENT", "An event as perf names it, in place of --trace",
                append_to(request.events));
   own.flag("-g", "Record call chains", turn_on(request.call_chains));
+  own.value("--call-graph", "METHOD", "The same, by fp, or by dwarf for code without frame pointers",
+            [&](Text text) {
+              request.call_chains = true;
+              request.call_chain_method = text;
+            });
   own.flag("-d", "Record data addresses, and the mappings that name them", turn_on(request.data_mappings));
   own.value("-c,--count", "N", "Take one sample in N operations or events",
             [&](Text text) { request.period = count_value("-c", text, 1); });

@@ -21,12 +21,24 @@ constexpr int kCommandOut = 8;
 constexpr int kCommandErrors = 9;
 constexpr auto kTimeToEnd = 3s;
 
+// dash drops variables with names such as `a.b`, and exported functions. But bash adds more to the trace.
+const char* shell_for_our_environment() {
+  constexpr std::string_view kPlain = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_";
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view variable = *entry;
+    if (variable.find_first_not_of(kPlain) < variable.find('=') && access("/bin/bash", X_OK) == 0)
+      return "/bin/bash";
+  }
+  return "sh";
+}
+
 // perf gives the command its own stderr for both outputs, and a longer PATH. A shell between them undoes
 // that.
-Words with_command(Words perf, const Words& command, const std::string& redirections) {
+Words with_command(Words perf, const Words& command, const std::string& redirections,
+                   const char* shell = "sh") {
   if (command.empty()) return perf;
   perf.insert(perf.end(),
-              {"--", "sh", "-c",
+              {"--", shell, "-c",
                fmt::format("PATH=$OWN_PATH; unset OWN_PATH PERF_BUILDID_DIR; exec \"$@\" {} {}<&-",
                            redirections, kControlDescriptor),
                "sh"});
@@ -89,7 +101,8 @@ PerfProcess::PerfProcess(const Host& host, const Machine& machine, const Plan& p
   } else {
     words = with_command(
         plan.perf, command,
-        fmt::format(">&{0} 2>&{1} {0}>&- {1}>&- {2}<&-", kCommandOut, kCommandErrors, Child::kLifeline));
+        fmt::format(">&{0} 2>&{1} {0}>&- {1}>&- {2}<&-", kCommandOut, kCommandErrors, Child::kLifeline),
+        shell_for_our_environment());
     launch.descriptors.insert({{STDIN_FILENO, command.empty() ? Launch::kNothing : streams.in},
                                {kControlDescriptor, control},
                                {kCommandOut, streams.out},

@@ -1,6 +1,7 @@
 #include "record/plan.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <array>
 #include <bit>
@@ -10,6 +11,7 @@
 #include "base/units.hpp"
 #include "decode/pmu/sample_decoder.hpp"
 #include "pipeline/perf_control.hpp"
+#include "record/address_filter.hpp"
 #include "record/diagnosis.hpp"
 
 namespace tracepipe {
@@ -102,7 +104,7 @@ class Planner {
 
     if (plan_.trace == Trace::branches) add({"-j", with_kernel() ? "any" : "any,u"});
     if (request_->call_chains || (chosen && plan_.trace == Trace::samples)) {
-      add({"-g"});
+      add({request_->call_chain_method.empty() ? "-g" : "--call-graph=" + request_->call_chain_method});
       // New kernels refuse the kernel's half of a chain even to an event of user code.
       if (!with_kernel() && perf_is({5, 3})) add({"--user-callchains"});
     }
@@ -184,7 +186,7 @@ class Planner {
   }
 
   void add_address_filters(const std::string& program) {
-    std::string filters;
+    Words filters;
     for (const std::string& text : request_->address_filters) {
       const bool as_perf_has_it =
           text.starts_with("filter ") || text.starts_with("start ") || text.starts_with("stop ");
@@ -194,15 +196,14 @@ class Planner {
                     "file's code for whole CPUs");
       }
       const std::size_t at = text.find('@');
-      filters.append(filters.empty() ? "" : ",")
-          .append(as_perf_has_it ? text
-                                 : fmt::format("filter {} @ {}", text.substr(0, at),
-                                               at == std::string::npos ? program : text.substr(at + 1)));
+      const std::string file = at == std::string::npos ? program : text.substr(at + 1);
+      const Words more =
+          as_perf_has_it ? Words{text} : address_filters_for(text.substr(0, at), file, !request_->on_device);
+      filters.insert(filters.end(), more.begin(), more.end());
     }
-    if (const std::uint64_t most = machine_->etm.address_filters;
-        most != 0 && request_->address_filters.size() > most)
+    if (const std::uint64_t most = machine_->etm.address_filters; most != 0 && filters.size() > most)
       throw Error(ExitStatus::bad_usage, fmt::format("--filter: the driver takes {} filters at most", most));
-    add({"--filter", filters});
+    add({"--filter", fmt::format("{}", fmt::join(filters, ","))});
   }
 
   // Only ordinary samples name their cgroup. For trace it comes from /proc, or on a device from a few of

@@ -22,6 +22,7 @@ struct RecordRequest {
   std::string cgroup;
 
   bool call_chains = false;
+  std::string call_chain_method;  // As perf takes it; empty for its default.
   bool data_mappings = false;
   std::optional<std::uint64_t> period;
   std::optional<std::uint32_t> frequency;

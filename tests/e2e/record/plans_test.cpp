@@ -1,5 +1,6 @@
 // What `record` chooses and `doctor` finds, on machines that are only a sysfs tree.
 #include "tests/e2e/record/fake_machine.hpp"
+#include "tests/synth/elf_image.hpp"
 
 using namespace support;
 
@@ -83,6 +84,24 @@ TEST_CASE_METHOD(Planning, "ETM gets its sink, its filters and a large ring for 
   check_has(snapshot.out, {"-Se -m ,64M"});
   check_has(snapshot.err, {"since the ring last wrapped"});
   check_has(refusal({"-a", "--filter", "main"}, 2), {"needs a command or -p"});
+}
+
+TEST_CASE_METHOD(Planning, "--filter takes a function by the name that reports show") {
+  add_etm();
+  synth::ElfImage image;
+  for (const char* name : {"_ZN2ns3oneEi", "_ZN2ns3oneEv", "step.constprop.0", "main"})
+    image.function(name, {0, 0});
+  const std::string at = " @ " + dir.write("lib", image.bytes());
+  const auto filter = [&](const std::string& name) {
+    return perf_line({"--filter", name + "@" + dir / "lib", "true"});
+  };
+  check_has(filter("ns::one"), {"'filter 0x1000/0x8" + at + ",filter 0x1008/0x8" + at + "'"});
+  check_has(filter("step"), {"'filter 0x1010/0x8" + at + "'"});
+  check_has(filter("main"), {"'filter main" + at + "'"});
+}
+
+TEST_CASE_METHOD(Planning, "--call-graph chooses how ordinary samples get their stacks") {
+  check_has(perf_line({"--call-graph", "dwarf", "true"}), {" --call-graph=dwarf "});
 }
 
 TEST_CASE_METHOD(Planning, "a trigger on a call or a fault takes ETM, or says why it cannot") {

@@ -298,3 +298,10 @@ TEST_CASE("a device that cannot be reached is named, with ssh's reason") {
   CHECK(result.status == 1);
   CHECK(contains(result.err, "cannot reach 127.0.0.1: refused"));
 }
+
+TEST_CASE_METHOD(FakeMachine, "the command keeps variables that a plain shell would drop") {
+  play("brbe");
+  const Result result =
+      run(Command{"env", "a.b=kept"} + command("record", {"--", "printenv", "a.b"}), {}, launch());
+  CHECK(result.out == "kept\n");
+}
