@@ -89,19 +89,44 @@ std::string listed(std::span<const std::string> names, std::string_view last_joi
   return text;
 }
 
-bool matches_pattern(std::string_view pattern, std::string_view name) {
-  std::size_t star = pattern.find('*');
-  if (star == std::string_view::npos) return pattern == name;
-  if (!name.starts_with(pattern.substr(0, star))) return false;
-  name.remove_prefix(star);
-  while (true) {
-    pattern.remove_prefix(star + 1);
-    star = pattern.find('*');
-    if (star == std::string_view::npos) return name.ends_with(pattern);
-    const std::size_t found = name.find(pattern.substr(0, star));
-    if (found == std::string_view::npos) return false;
-    name.remove_prefix(found + star);
+std::vector<std::string> pattern_parts(std::string_view pattern) {
+  std::vector<std::string> parts(1);
+  for (const char letter : pattern) {
+    if (letter != '*') {
+      parts.back() += letter;
+    } else if (parts.back().ends_with('\\')) {
+      parts.back().back() = letter;
+    } else {
+      parts.emplace_back();
+    }
   }
+  return parts;
+}
+
+std::string pattern_for(std::string_view name) {
+  std::string pattern;
+  for (const char letter : name) pattern.append(letter == '*' ? "\\" : "") += letter;
+  return pattern;
+}
+
+bool matches_pattern(std::string_view pattern, std::string_view name) {
+  if (pattern.find('*') == std::string_view::npos) return pattern == name;
+  const std::vector parts = pattern_parts(pattern);
+  if (parts.size() == 1) return parts.front() == name;
+  if (!name.starts_with(parts.front())) return false;
+  name.remove_prefix(parts.front().size());
+  for (const std::string& part : std::span(parts).subspan(1, parts.size() - 2)) {
+    const std::size_t found = name.find(part);
+    if (found == std::string_view::npos) return false;
+    name.remove_prefix(found + part.size());
+  }
+  return name.ends_with(parts.back());
+}
+
+bool matches_function(std::string_view pattern, std::string_view name) {
+  const std::size_t version = name.ends_with("@plt") ? std::string_view::npos : name.find('@');
+  return matches_pattern(pattern, name) ||
+         (version != std::string_view::npos && matches_pattern(pattern, name.substr(0, version)));
 }
 
 NearestNames::NearestNames(std::string_view typed) : typed_(lower_case(typed)) { std::erase(typed_, '*'); }

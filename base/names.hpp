@@ -21,6 +21,12 @@ namespace tracepipe {
 
 // Whether all of `name` fits `pattern`, in which only `*` is special.
 [[nodiscard]] bool matches_pattern(std::string_view pattern, std::string_view name);
+// The same, but a pattern need not have the version in "write@@GLIBC_2.17".
+[[nodiscard]] bool matches_function(std::string_view pattern, std::string_view name);
+// What stands before, between and after its wildcards. `\*` is no wildcard, but a star.
+[[nodiscard]] std::vector<std::string> pattern_parts(std::string_view pattern);
+// The pattern that matches only this name.
+[[nodiscard]] std::string pattern_for(std::string_view name);
 
 // Keeps the few names that are most like a typed one, out of any number that it is shown.
 class NearestNames {

@@ -65,6 +65,9 @@ class AnnotateSink final : public ListingSink {
     const std::string name = printable(options_.symbol);
     if (profile.rows.empty())
       return {ExitStatus::bad_usage, "there are no samples to annotate " + name + " with"};
+    if (options_.code.inlined && std::ranges::count(profile.functions, options_.symbol, &Function::name) != 0)
+      return {ExitStatus::bad_usage,
+              name + " was inlined; name its caller, which `tracepipe report --inline --callers` shows"};
     std::string advice = suggest_functions(profile, options_.symbol);
     if (advice.empty()) {
       advice = profile.functions.empty()

@@ -75,7 +75,7 @@ const ElfContents::CodeTables& ElfContents::code_tables() const {
         marks.try_emplace(address, address == symbol.st_value ? CodeKind::a32 : CodeKind::t32);
       }
       if (const auto offset = offset_in(segments_, address); offset && symbol.st_size != 0)
-        tables->functions.push_back({*offset, symbol.st_size, std::string(name)});
+        tables->functions.push_back({*offset, symbol.st_size, std::string(name), type == STT_GNU_IFUNC});
     });
     sort_out(tables->functions);
 

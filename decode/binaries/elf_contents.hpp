@@ -24,7 +24,8 @@ class ElfContents {
   struct Named {
     std::uint64_t start = 0;
     std::uint64_t size = 0;
-    std::string name;  // As the linker knows it, so perhaps mangled.
+    std::string name;       // As the linker knows it, so perhaps mangled.
+    bool resolver = false;  // Of an IFUNC: it only tells the loader which function is to have its name.
   };
 
   struct Extent {

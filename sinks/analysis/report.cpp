@@ -356,8 +356,8 @@ std::vector<std::string> report_warnings(const Profile& profile, const ReportOpt
   const auto require_function = [&](std::string_view option, const std::string& pattern) {
     NearestNames nearest(pattern);
     for (std::uint32_t site = 0; site < profile.sites.size(); ++site) {
-      if (matches_pattern(pattern, profile.frame_name(SiteId{site})) ||
-          matches_pattern(pattern, profile.function_name(SiteId{site})))
+      if (matches_function(pattern, profile.frame_name(SiteId{site})) ||
+          matches_function(pattern, profile.function_name(SiteId{site})))
         return;
     }
     for (const Function& function : profile.functions) nearest.consider(function.name);

@@ -28,7 +28,7 @@ class FunctionTree {
         nodes_(1),
         is_focus_(profile.sites.size()) {
     for (std::uint32_t site = 0; kind != TreeKind::whole && site < is_focus_.size(); ++site)
-      is_focus_[site] = matches_pattern(focus(), profile.frame_name(SiteId{site}));
+      is_focus_[site] = matches_function(focus(), profile.frame_name(SiteId{site}));
     for (const Row& row : profile.rows) {
       if (row.key.event != event) continue;
       whole_ += row.measures[weight];

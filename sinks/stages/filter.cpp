@@ -249,7 +249,7 @@ bool Filter::keeps_binary(std::string_view path) const {
 
 bool Filter::keeps_symbol(std::string_view name) const {
   return symbols.empty() || std::ranges::any_of(symbols, [name](const std::string& each) {
-           return matches_pattern(each, name);
+           return matches_function(each, name);
          });
 }
 

@@ -32,7 +32,7 @@ bool SymbolCutter::keeps(const Binary& binary, FileOffset offset) {
   if (added) {
     const std::string_view name = symbol != nullptr ? std::string_view(symbol->name) : "[unknown]";
     entry.value() = std::ranges::any_of(
-        patterns_, [name](const std::string& pattern) { return matches_pattern(pattern, name); });
+        patterns_, [name](const std::string& pattern) { return matches_function(pattern, name); });
   }
   return entry->second;
 }

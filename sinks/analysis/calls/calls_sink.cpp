@@ -68,7 +68,10 @@ class CallsSink final : public TableSink, private CallWatcher {
     if (timeline_) finish_timeline();
     write_tables(status);
     out_->close();
-    if (search_ && !search_->has_matched()) {
+    if (search_ && !search_->caveat().empty()) warn(search_->caveat());
+    if (left_out_ && !kept_) {
+      warn("--dso and --symbols keep none of the functions that were called; `tracepipe calls` lists them");
+    } else if (search_ && !search_->has_matched()) {
       const FunctionSearch::Absence absence = search_->explain_absence();
       if (!absence.exists) throw Error(ExitStatus::bad_usage, absence.text);
       warn(absence.text);
@@ -100,7 +103,9 @@ class CallsSink final : public TableSink, private CallWatcher {
   }
 
   bool offer(const BinaryPtr& binary, std::string_view name) {
-    return is_kept(binary->path(), name) && (!search_ || search_->offer(binary, name));
+    const bool kept = is_kept(binary->path(), name);
+    (kept ? kept_ : left_out_) = true;
+    return kept && (!search_ || search_->offer(binary, name));
   }
 
   bool is_chosen(CalleeId id) {
@@ -264,6 +269,8 @@ class CallsSink final : public TableSink, private CallWatcher {
   std::unique_ptr<CallTimeline> timeline_;
   bool lists_all_;
   std::optional<FunctionSearch> search_;
+  bool kept_ = false;  // Some function, by options_.code.
+  bool left_out_ = false;
   FunctionTable functions_;
   CallTracker calls_{functions_, *this};
   std::optional<OutputFile> out_;

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "base/names.hpp"
 #include "decode/binaries/containers/cgroup_path.hpp"
 #include "sinks/analysis/history/summary.hpp"
 
@@ -10,11 +11,15 @@ namespace {
 
 // As matches_pattern().
 std::string like(std::string_view column, std::string_view pattern) {
-  if (pattern.find('*') == std::string_view::npos) return fmt::format("{} = {}", column, literal(pattern));
+  const std::vector parts = pattern_parts(pattern);
+  if (parts.size() == 1) return fmt::format("{} = {}", column, literal(parts.front()));
   std::string spelled;
-  for (const char letter : pattern) {
-    if (letter == '%' || letter == '_' || letter == '\\') spelled += '\\';
-    spelled += letter == '*' ? '%' : letter;
+  for (const std::string& part : parts) {
+    if (&part != parts.data()) spelled += '%';
+    for (const char letter : part) {
+      if (letter == '%' || letter == '_' || letter == '\\') spelled += '\\';
+      spelled += letter;
+    }
   }
   return fmt::format("{} LIKE {}", column, literal(spelled));
 }
@@ -65,7 +70,11 @@ std::string condition_for(const Filter& filter) {
   };
   return "1" + and_any(filter.comms, [](const std::string& name) { return "comm = " + literal(name); }) +
          and_any(filter.dsos, in_binary) +
-         and_any(filter.symbols, [](const std::string& pattern) { return like("symbol", pattern); }) +
+         and_any(filter.symbols,
+                 [](const std::string& pattern) {
+                   return fmt::format("{} OR ({} AND NOT ({}))", like("symbol", pattern),
+                                      like("symbol", pattern + "@*"), like("symbol", "*@plt"));
+                 }) +
          and_any(filter.cgroups, in_cgroup) + and_any(filter.containers, in_container);
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/printable.hpp"
 #include "decode/binaries/demangle.hpp"
+#include "decode/binaries/elf_contents.hpp"
 
 namespace tracepipe {
 namespace {
@@ -42,12 +43,29 @@ FunctionSearch::FunctionSearch(std::string typed)
     : typed_(std::move(typed)), pattern_(without_parameters(demangle(typed_))), nearest_(pattern_) {}
 
 bool FunctionSearch::matches(std::string_view name) const {
-  if (name == typed_ || matches_pattern(pattern_, name)) return true;
+  if (name == typed_ || aliases_.contains(name) || matches_pattern(pattern_, name)) return true;
   const std::string_view original = without_copy_suffix(name);
   return original != name && without_part_suffix(name) == name && matches_pattern(pattern_, original);
 }
 
+// Only one of a function's names is shown, and in a C library that may be __libc_write rather than write.
+void FunctionSearch::look_up_in(const Binary& binary, std::string_view name) {
+  if (binary.contents() == nullptr) return;
+  for (const ElfContents::Named& function : binary.contents()->functions()) {
+    if (!function.name.starts_with(typed_) || without_copy_suffix(function.name) != typed_) continue;
+    const Symbol* shown = binary.symbol_at(function.start);
+    if (shown == nullptr || shown->name != name) continue;
+    aliases_.emplace(name);
+    if (!function.resolver) continue;
+    caveat_ =
+        printable(fmt::format("{0} in {1} only chooses an implementation when the program starts; "
+                              "for the calls of that, give '__{0}_*'",
+                              typed_, binary.path()));
+  }
+}
+
 bool FunctionSearch::offer(const BinaryPtr& binary, std::string_view name) {
+  if (name.find(typed_) != std::string_view::npos) look_up_in(*binary, name);
   if (matches(name)) {
     has_matched_ = true;
     binaries_.clear();

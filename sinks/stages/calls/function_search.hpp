@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 
 #include "base/names.hpp"
@@ -23,6 +24,9 @@ class FunctionSearch {
   [[nodiscard]] bool has_matched() const { return has_matched_; }
   [[nodiscard]] bool has_binaries() const { return !binaries_.empty(); }
 
+  // A warning if the function that matched is not the one that does the work; else nothing.
+  [[nodiscard]] const std::string& caveat() const { return caveat_; }
+
   struct Absence {
     bool exists = false;  // A binary that ran has the function, which was not called.
     std::string text;
@@ -31,9 +35,13 @@ class FunctionSearch {
   [[nodiscard]] Absence explain_absence() const;
 
  private:
+  void look_up_in(const Binary& binary, std::string_view name);
+
   std::string typed_;
   std::string pattern_;
   NearestNames nearest_;  // Of those that were offered.
+  std::set<std::string, std::less<>> aliases_;
+  std::string caveat_;
   bool has_matched_ = false;
   std::map<std::string, BinaryPtr> binaries_;  // By path; only until a match.
 };

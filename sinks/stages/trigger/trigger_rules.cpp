@@ -31,6 +31,7 @@ const FunctionRules::Watch& FunctionRules::of(CalleeId function) {
 std::vector<std::string> FunctionRules::unknown_names() const {
   std::vector<std::string> sentences;
   for (const auto& [rule, search] : searches_) {
+    if (!search.caveat().empty()) sentences.push_back(search.caveat());
     if (search.has_matched() || !search.has_binaries()) continue;
     if (FunctionSearch::Absence absence = search.explain_absence(); !absence.exists)
       sentences.push_back(std::move(absence.text));

@@ -192,6 +192,14 @@ TEST_CASE("a timeline has the chosen calls and their callees, and no others") {
   CHECK(!contains(timeline, "fibonacci"));
 }
 
+TEST_CASE("the C library's functions go by the names that programs call") {
+  SKIP_UNLESS(has_tools(), kTools);
+  const Recorded recorded = traced_calls().record();
+  CHECK(table_of({"sigaction"}, recorded).column("symbol") ==
+        Strings(traced_calls().of("handle").size(), "__sigaction"));
+  CHECK(contains(run(traced_calls().command({"calls", "strlen"}), recorded.stream).err, "give '__strlen_*'"));
+}
+
 TEST_CASE("calls says why it has nothing to show") {
   SKIP_UNLESS(has_tools(), kTools);
   const Recorded recorded = traced_calls().record();

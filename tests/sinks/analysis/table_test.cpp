@@ -49,6 +49,11 @@ TEST_CASE("names are matched, split and suggested as people type them", "[table]
     CHECK(matches_pattern(pattern, "abcabd"));
   for (const char* pattern : {"abc", "b*", "*c", "abca*abd", "a?cabd"})
     CHECK(!matches_pattern(pattern, "abcabd"));
+  CHECK(matches_pattern(pattern_for("V::operator*"), "V::operator*"));
+  CHECK(!matches_pattern(pattern_for("V::operator*"), "V::operator+"));
+  CHECK(matches_pattern(R"(*<char\*>::at)", "vector<char*>::at"));
+  CHECK(matches_function("write", "write@@GLIBC_2.17"));
+  CHECK(!matches_function("write", "write@plt"));
   CHECK(split_list("map<a, b>::at, operator<,,x") == Strings{"map<a, b>::at", "operator<", "x"});
   CHECK(did_you_mean("PRASE", Strings{"main", "parse"}) == "; did you mean parse?");
   CHECK(did_you_mean("parse", Strings{"main", "json::parse"}) == "; did you mean json::parse?");
