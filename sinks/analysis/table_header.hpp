@@ -11,6 +11,9 @@
 
 namespace tracepipe {
 
+// No machine has run for this long, so an earlier time is on perf's clock.
+inline constexpr Time kFirstWallTime = std::chrono::years(20);
+
 // From the first sample to the last.
 struct TimeCovered {
   Time first = kNoTime;  // Both stay so if no sample has a time.
@@ -19,8 +22,12 @@ struct TimeCovered {
   std::optional<std::pair<WallTime, WallTime>> wall;
   // Only if, besides, they all have one clock.
   std::optional<ClockAnchor> anchor;
+  bool rows_on_wall_clock = false;  // Rows have times since 1970, if their recording knows those.
 
+  // Of a row's time.
   [[nodiscard]] std::optional<WallTime> wall_time_of(Time time) const;
+  // It stays on the wall clock if the recordings have no one clock of perf's.
+  [[nodiscard]] Time perf_time_of(Time time) const;
   // "2026-03-02T03:12:00.000Z to 2026-03-02T03:13:00.000Z (perf's 812.500000 to 872.500000)", or nothing.
   [[nodiscard]] std::string text() const;
 };

@@ -78,7 +78,7 @@ Url Url::parse(std::string_view url, const std::string& credentials_file) {
   if (url.find_first_of("@?#") != std::string_view::npos) {
     throw Error(ExitStatus::bad_usage,
                 fmt::format("a ClickHouse URL takes no user, password or parameters, since others can see a "
-                            "command line; {}",
+                            "command line; name a database as in http://HOST:8123/DATABASE, and {}",
                             kHowToLogIn));
   }
   const auto refuse = [](std::string_view fault) {

@@ -16,9 +16,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// No machine has run for this long, so an earlier time is on perf's clock.
-constexpr Time kFirstWallTime = 24h * 365 * 20;
-
 void wait_for_answer(std::chrono::nanoseconds silent_for) {
   constexpr std::chrono::minutes kMostSilence = 5min;
   if (stop_requested() != Stop::no) throw Error(ExitStatus::system_failed, "interrupted before it answered");
@@ -41,7 +38,15 @@ FleetInput::FleetInput(Url url, Question question)
   for (const auto& [key, value] : question_.labels) require_label(key);
   for (const std::string& key : question_.label_keys) require_label(key);
   choose_range();
-  find_steps();
+  // Hosts can have steps of different lengths, and all are to be counted for the same time.
+  constexpr int kMostWidenings = 16;
+  int widenings = 0;
+  for (tpz::TimeRange reached = find_steps();
+       (reached.from < range_.from || reached.to > range_.to) && widenings++ < kMostWidenings;
+       reached = find_steps())
+    set_range(reached);
+  if (widenings != 0)
+    outline_.notes.emplace_back("Widened", "the range of --time was widened to whole steps");
   find_hosts_and_losses();
 }
 
@@ -74,7 +79,11 @@ void FleetInput::choose_range() {
           selection.survey({.sequence = 1, .times = {end, end}, .wall_offset = 0});
         });
   }
-  range_ = selection.wanted_of({.wall_offset = 0});
+  set_range(selection.wanted_of({.wall_offset = 0}));
+}
+
+void FleetInput::set_range(tpz::TimeRange range) {
+  range_ = range;
   // FROM,TO includes its end, but nobody who gives 03:12,03:17 means the step that starts at 03:17.
   times_ = fmt::format("end_ns > {} AND start_ns {} {}", range_.from.count(),
                        range_.from < range_.to ? "<" : "<=", range_.to.count());
@@ -86,11 +95,12 @@ std::string FleetInput::from_steps() const {
 }
 
 // Rates are for the whole fleet, so time in which many hosts were captured counts once.
-void FleetInput::find_steps() {
+tpz::TimeRange FleetInput::find_steps() {
+  outline_ = {};
   std::vector<StepTimes>& steps = outline_.steps;
   std::set<Time> lengths;
   tpz::TimeRange counted;
-  bool widened = false;
+  tpz::TimeRange reached = range_;
   database_.select(
       "SELECT min(start_ns), max(end_ns), step_ns, events != '', min(time), argMax(itrace, start_ns) " +
           from_steps() +
@@ -104,7 +114,7 @@ void FleetInput::find_steps() {
         itrace_ = row.text();
         if (busy) {
           counted.include({second, end - Time{1}});
-          widened = widened || start < range_.from || end - Time{1} > range_.to;
+          reached.include({start, end - Time{1}});
         } else {
           start = std::max(start, range_.from);
           end = std::min(end, plus(range_.to, Time{1}));
@@ -129,7 +139,7 @@ void FleetInput::find_steps() {
                               : fmt::format("{} from {} to {}, in steps of {}", name,
                                             time_text(steps.front(), steps.front().from),
                                             time_text(steps.back(), steps.back().to), listed(texts, "and")));
-  if (widened) outline_.notes.emplace_back("Widened", "the range of --time was widened to whole steps");
+  return reached;
 }
 
 void FleetInput::find_hosts_and_losses() {

@@ -34,7 +34,9 @@ class FleetInput {
  private:
   void require_label(const std::string& key);
   void choose_range();
-  void find_steps();
+  void set_range(tpz::TimeRange range);
+  // Returns the range with all of the steps that it touches.
+  tpz::TimeRange find_steps();
   void find_hosts_and_losses();
   [[nodiscard]] std::string from_steps() const;
 

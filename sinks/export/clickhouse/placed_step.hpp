@@ -16,10 +16,12 @@ struct Stretch {
   Time end{};
 
   [[nodiscard]] Time length() const { return minus(end, start); }
+  [[nodiscard]] Time shared_with(Stretch other) const {
+    return minus(std::min(end, other.end), std::max(start, other.start));
+  }
   // Whether they share more than half of the shorter. Clocks jitter, so neighbours can share a little.
   [[nodiscard]] bool coincides_with(Stretch other) const {
-    return minus(std::min(end, other.end), std::max(start, other.start)) >
-           std::min(length(), other.length()) / 2;
+    return shared_with(other) > std::min(length(), other.length()) / 2;
   }
   bool operator==(const Stretch&) const = default;
 };

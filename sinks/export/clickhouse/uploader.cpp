@@ -77,17 +77,31 @@ void withdraw(Database& database, const Table& table, std::uint64_t source, cons
   }
 }
 
+// As when a recording was sent before with another length of step. Neither can then stand for the other.
+bool straddles(Stretch held, Stretch ours) {
+  const Time shared = held.shared_with(ours);
+  const Time jitter = std::min(held.length(), ours.length()) / 16;
+  return shared > jitter && held.length() - shared > jitter && ours.length() - shared > jitter;
+}
+
 // Whether this event of the step is to be sent. Marks what it replaces.
 bool lacks(Holdings& counts, const PlacedStep& step, const std::string& event, bool& conflict) {
   std::vector<Held*> same_time;
   std::uint64_t there = 0;
+  Time covered{};
+  bool straddled = false;
   for (Held& each : counts) {
-    if (each.events != event || !each.stretch.coincides_with(step.stretch)) continue;
+    if (each.events != event) continue;
+    const bool crosses = !step.late && straddles(each.stretch, step.stretch);
+    if (!crosses && !each.stretch.coincides_with(step.stretch)) continue;
     same_time.push_back(&each);
     there += each.samples;
+    covered += each.stretch.shared_with(step.stretch);
+    straddled = straddled || crosses;
   }
   const std::uint64_t ours = step.samples.at(event);
-  if (same_time.empty()) return true;
+  // A clock that was set back makes a new step reach into the one before.
+  if (same_time.empty() || (straddled && covered <= step.stretch.length() / 2)) return true;
   if (step.late) {
     // Which samples are late can differ from one reading of a recording to the next, but not their sum.
     if (const auto earlier = step.earlier.find(event); earlier != step.earlier.end())
@@ -96,7 +110,7 @@ bool lacks(Holdings& counts, const PlacedStep& step, const std::string& event, b
   }
   const bool longer = std::ranges::all_of(
       same_time, [&](const Held* each) { return each->stretch.length() < step.stretch.length(); });
-  if (longer && ours > there) {
+  if (longer && !straddled && ours > there) {
     for (Held* each : same_time) each->replaced = true;
     return true;
   }

@@ -147,6 +147,18 @@ void check_repeats(const Port& server) {
 }
 TEST_ON_BOTH_ENGINES("a recording that is sent again, or in other steps, counts once", check_repeats)
 
+void check_crossing_steps(const Port& server) {
+  const TempDir dir;
+  ModelledHost host(dir);
+  const std::string file = dir.write("in", synth::text_of(minutes(host, 0, 30, 6)));
+  for (const auto& [first, second] : {std::pair("15m", "10m"), std::pair("2m", "5m")}) {
+    const std::string url = server.url(std::string("crossing") + first);
+    for (const char* step : {first, second}) output_of(sending(dir, url, {file, "--history-step", step}));
+    CHECK(reported(url) == host.truth());
+  }
+}
+TEST_ON_BOTH_ENGINES("steps whose lengths do not divide each other count once", check_crossing_steps)
+
 void check_merged(const Port& server) {
   const TempDir dir;
   const std::string url = server.url("merged");
