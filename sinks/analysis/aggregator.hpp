@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "decode/model/batch.hpp"
+#include "ingest/recording.hpp"
 #include "sinks/analysis/block_counts.hpp"
 
 namespace tracepipe {
@@ -42,6 +43,8 @@ class Aggregator {
 
   // Call this from Sink::begin(): no call stack goes on from one recording into the next.
   void begin(std::string_view host = {});
+  // From now on, and until the next begin(), quanta of time are those of the wall clock.
+  void use_wall_clock(const ClockAnchor& anchor);
   void consume(const Batch& batch, const Span& span);
   // Consumes SPE records up to the first whose time is not in this period, and says how many. Not for a
   // grouping by data.

@@ -12,8 +12,11 @@ class ContextFinder {
   ContextFinder(ProfileBuilder& builder, std::size_t rows_with_ids);
 
   void set_host(std::string_view host) { host_ = host; }
+  // It is added to all times but kNoTime.
+  void set_clock_offset(Time offset) { offset_ = offset; }
 
   [[nodiscard]] ContextId of(const Batch& batch, OriginIndex origin, Time time, bool keep_pid = false) {
+    time = placed(time);
     const std::uint64_t batch_key = (batch.serial * 2) + (keep_pid ? 1 : 0);
     Recent& recent = recent_[(mix(batch_key) + raw(origin)) % kRecent];
     if (recent.batch_key != batch_key || recent.origin != origin || time - recent.from >= quantum_) {
@@ -23,7 +26,7 @@ class ContextFinder {
   }
 
   // For how long from `time` on the context stays the same. Never 0.
-  [[nodiscard]] Time left_of_quantum(Time time) const { return quantum_ - (time % quantum_); }
+  [[nodiscard]] Time left_of_quantum(Time time) const { return quantum_ - (placed(time) % quantum_); }
 
   // For counts that were made under `context` a while ago: it, or what is left of it without ids.
   [[nodiscard]] ContextId renewed(ContextId context);
@@ -43,6 +46,7 @@ class ContextFinder {
     ContextId context{};
   };
 
+  [[nodiscard]] Time placed(Time time) const { return time == kNoTime ? time : time + offset_; }
   [[nodiscard]] bool keeps_ids();
   [[nodiscard]] ContextId find(const Origin& origin, Time time, bool keep_pid);
 
@@ -51,6 +55,7 @@ class ContextFinder {
   bool dropped_ids_ = false;
   std::string host_;
   Time quantum_;
+  Time offset_{};
   std::vector<Recent> recent_{kRecent};
 };
 

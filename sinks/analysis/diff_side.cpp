@@ -98,6 +98,14 @@ std::optional<StepTimes> captured_in(const State::Seen& seen, const tpz::TimeSel
   return times;
 }
 
+void remove_overlaps(std::vector<StepTimes>& stretches) {
+  std::ranges::sort(stretches, {}, [](const StepTimes& times) { return times.placed(times.captured_from); });
+  for (Time reached{}; StepTimes & times : stretches) {
+    times.captured_from += std::min(times.captured(), minus(reached, times.placed(times.captured_from)));
+    reached = std::max(reached, times.placed(times.captured_to));
+  }
+}
+
 }  // namespace
 
 DiffGatherer::DiffGatherer(const Grouping& grouping, const std::string& time)
@@ -118,10 +126,18 @@ DiffSide DiffGatherer::take() const {
     captured.insert(captured.end(), summary.steps.begin(), summary.steps.end());
     if (summary.continued && !summary.steps.empty()) summarised = summary.steps.back().to;
   }
+  std::vector<StepTimes> sampled;
   for (const State::Seen& seen : state_->recordings) {
     if (const std::optional times = captured_in(seen, state_->selection, summarised))
-      captured.push_back(*times);
+      sampled.push_back(*times);
   }
+  // A history knows of quiet times too, which samples cannot show.
+  for (const Summary& summary : state_->summaries) {
+    if (!summary.on_wall_clock) continue;
+    sampled.insert(sampled.end(), summary.in_ring.begin(), summary.in_ring.end());
+    remove_overlaps(sampled);
+  }
+  captured.insert(captured.end(), sampled.begin(), sampled.end());
   for (const StepTimes& times : captured) side.captured += times.captured();
 
   const Form form = state_->selection.form();

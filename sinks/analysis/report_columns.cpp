@@ -36,7 +36,8 @@ KeyColumns KeyColumns::contexts_only() const {
 bool KeyColumns::has(SortKey key) const { return std::find(keys_.begin(), keys_.end(), key) != keys_.end(); }
 
 bool KeyColumns::has_wall_time() const {
-  return has(SortKey::time) && (time_.anchor || options_.format != TableFormat::text);
+  return has(SortKey::time) &&
+         (time_.anchor || time_.rows_on_wall_clock || options_.format != TableFormat::text);
 }
 
 std::size_t KeyColumns::typed() const {
@@ -94,8 +95,10 @@ Cell KeyColumns::cell(SortKey column, const RowKey& key) const {
       return Cell::id(context.tid);
     case SortKey::cpu:
       return Cell::id(context.cpu);
-    case SortKey::time:
-      return options_.nanoseconds ? Cell(context.time).shown_as(format_seconds(context.time)) : context.time;
+    case SortKey::time: {
+      const Time time = time_.perf_time_of(context.time);
+      return options_.nanoseconds ? Cell(time).shown_as(format_seconds(time)) : time;
+    }
     case SortKey::dso:
       return module_name(key.site);
     case SortKey::symbol:

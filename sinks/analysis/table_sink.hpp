@@ -8,12 +8,12 @@
 namespace tracepipe {
 
 // Keeps the header and the warnings of a sink that answers with tables or a profile. One that overrides
-// begin() or consume() passes the call on to this.
+// begin(), anchor() or consume() passes the call on to this.
 class TableSink : public Sink {
  public:
   [[nodiscard]] bool needs_time_order() const override { return false; }
   void begin(const Recording& recording) override { tracker.begin(recording); }
-  void anchor(const ClockAnchor& anchor) final { tracker.anchor(anchor); }
+  void anchor(const ClockAnchor& anchor) override { tracker.anchor(anchor); }
   void consume(const Batch& batch, const Span& span) override { tracker.consume(batch, span); }
 
   void describe(Status& status) const final {

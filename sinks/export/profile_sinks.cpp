@@ -42,7 +42,15 @@ class ProfileSink : public TableSink, public SummarySink {
     if (!shards_) shards_.emplace(aggregator_->grouping(), limits_);
   }
 
-  [[nodiscard]] ShardMaker shard_maker() override { return shards_->maker(host_, tracker); }
+  // The shards of a stored input get no anchors.
+  [[nodiscard]] ShardMaker shard_maker() override {
+    return rows_on_wall_clock() ? ShardMaker{} : shards_->maker(host_, tracker);
+  }
+
+  void anchor(const ClockAnchor& anchor) override {
+    TableSink::anchor(anchor);
+    if (rows_on_wall_clock()) aggregator_->use_wall_clock(anchor);
+  }
 
   void consume(const Batch& batch, const Span& span) override {
     TableSink::consume(batch, span);
@@ -62,6 +70,7 @@ class ProfileSink : public TableSink, public SummarySink {
       summary.add_to(profile);
       summary.add_to(header);
     }
+    header.time.rows_on_wall_clock = rows_on_wall_clock();
     file_->write(contents(profile, header));
     file_->close();
 
@@ -87,6 +96,11 @@ class ProfileSink : public TableSink, public SummarySink {
   }
 
  private:
+  // Samples are then cut into rows at the same times as the summaries before them.
+  [[nodiscard]] bool rows_on_wall_clock() const {
+    return grouping(0).time_quantum != Time{} && std::ranges::any_of(summaries_, &Summary::on_wall_clock);
+  }
+
   std::string path_;
   AggregatorLimits limits_;
   std::optional<std::uint32_t> stack_depth_;

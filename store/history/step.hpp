@@ -25,6 +25,7 @@ struct StepTimes {
     return time + Time{static_cast<std::uint64_t>(wall_offset.value_or(0))};
   }
   [[nodiscard]] Time captured() const { return captured_to - captured_from; }
+  [[nodiscard]] Time start() const { return captured() == Time{} ? from : captured_from; }
   bool operator==(const StepTimes&) const = default;
 };
 

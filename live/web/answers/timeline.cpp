@@ -77,18 +77,15 @@ void Timeline::add(const Summary& summary) {
   for (std::size_t index = 0; index < summary.steps.size(); ++index) {
     const StepTimes& step = summary.steps[index];
     const bool late = step.captured() == Time{};
-    by_start.try_emplace(step.from, first + index);
+    by_start.try_emplace(summary.on_wall_clock ? step.placed(step.start()) : step.start(), first + index);
     steps_.push_back({late ? step.from : step.captured_from, late ? step.to : step.captured_to,
                       step.wall_offset, 0, index < summary.step_gaps.size() ? summary.step_gaps[index] : 0});
   }
   if (by_start.empty()) return;
   for (const Row& row : summary.profile.rows) {
-    // A fleet's rows can start a little before their step, or within it.
-    const Time time = summary.profile[row.key.context].time;
-    auto step = by_start.upper_bound(time);
-    if (step == by_start.end() ||
-        (step != by_start.begin() && time < summary.steps[std::prev(step)->second - first].to))
-      --step;
+    // A fleet's rows can start within a step, as it joins those of its hosts.
+    auto step = by_start.upper_bound(summary.profile[row.key.context].time);
+    if (step != by_start.begin()) --step;
     steps_[step->second].samples += row.measures[Measure::samples];
   }
 }

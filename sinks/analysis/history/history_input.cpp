@@ -38,6 +38,14 @@ tpz::FrameHeader as_frame(const StepTimes& step) {
           .wall_offset = step.wall_offset};
 }
 
+bool is_dated(const HistoryInput::Step& step) { return step.times.wall_offset.has_value(); }
+
+StepTimes captured_within(StepTimes times, tpz::TimeRange wanted) {
+  times.captured_from = std::clamp(wanted.from, times.captured_from, times.captured_to);
+  times.captured_to = std::clamp(wanted.to + Time{1}, times.captured_from, times.captured_to);
+  return times;
+}
+
 // What the grouping asks for, and these summaries do not have.
 void note_what_is_lacking(Summary& summary) {
   const Profile& profile = summary.profile;
@@ -127,8 +135,7 @@ void HistoryInput::choose_steps() {
       for (const tpz::FrameHeader& header : ring_.last) selection_.survey(header);
     }
   }
-  const bool dated =
-      std::ranges::any_of(steps_, [](const Step& step) { return step.times.wall_offset.has_value(); });
+  const bool dated = std::ranges::any_of(steps_, is_dated);
   if (selection_.form() == Form::wall_clock && !dated && !steps_.empty() && !has_ring_) {
     throw Error(ExitStatus::bad_usage,
                 "--time: this history does not know the wall clock; give perf's seconds, as in --time "
@@ -156,12 +163,22 @@ std::size_t HistoryInput::chosen_steps() const {
   return static_cast<std::size_t>(std::ranges::count_if(steps_, &Step::chosen));
 }
 
+std::vector<StepTimes> HistoryInput::sampled_steps() const {
+  std::vector<StepTimes> sampled;
+  for (const Step& step : steps_) {
+    if (const tpz::TimeRange wanted = wanted_of(step.times); !step.chosen && !wanted.empty())
+      sampled.push_back(captured_within(step.times, wanted));
+  }
+  return sampled;
+}
+
 std::string HistoryInput::samples_start() const {
   return ring_.first ? time_text({.wall_offset = ring_.first->wall_offset}, ring_.first->times.from) : "";
 }
 
 Summary HistoryInput::sum(const Grouping& grouping, const Filter& filter) {
-  Summary summary;
+  Summary summary{.in_ring = sampled_steps(),
+                  .on_wall_clock = !steps_.empty() && std::ranges::all_of(steps_, is_dated)};
   ProfileBuilder builder(grouping);
   unsigned latency_bits = kAllLatencyBits;
   std::uint64_t doubtful = 0;
@@ -177,10 +194,7 @@ Summary HistoryInput::sum(const Grouping& grouping, const Filter& filter) {
       if (counts == nullptr) continue;
       StepTimes times = steps[index].times;
       // Nothing happened in it, so it need not be taken whole.
-      if (const tpz::TimeRange wanted = wanted_of(times); counts->keys.empty() && counts->gaps.empty()) {
-        times.captured_from = std::clamp(wanted.from, times.captured_from, times.captured_to);
-        times.captured_to = std::clamp(wanted.to + Time{1}, times.captured_from, times.captured_to);
-      }
+      if (counts->keys.empty() && counts->gaps.empty()) times = captured_within(times, wanted_of(times));
       if (summary.steps.empty() || summary.steps.back().stream != times.stream)
         summary.hosts.push_back(reader->opening().host);
       summary.steps.push_back(times);
@@ -191,7 +205,9 @@ Summary HistoryInput::sum(const Grouping& grouping, const Filter& filter) {
         builder.note_time(times.captured_to);
       }
       sum.add(*counts);
-      if (grouping.time_quantum != Time{}) summary.samples += sum.move_to(builder, times.from);
+      if (grouping.time_quantum == Time{}) continue;
+      const Time start = grouping.time_quantum == kEachStep ? times.start() : times.from;
+      summary.samples += sum.move_to(builder, summary.on_wall_clock ? times.placed(start) : start);
     }
     summary.samples += sum.move_to(builder, kNoTime);
     summary.lost_records += sum.take_lost_records();

@@ -50,6 +50,7 @@ class HistoryInput {
   void choose_steps();
   [[nodiscard]] tpz::TimeRange wanted_of(const StepTimes& step) const;
   [[nodiscard]] bool is_in_ring(const StepTimes& step) const;
+  [[nodiscard]] std::vector<StepTimes> sampled_steps() const;
   void note_damage(const history::SegmentFile& file, const history::SegmentReader& reader);
   void add_notes(Summary& summary, unsigned latency_bits) const;
 

@@ -16,6 +16,9 @@ inline constexpr Grouping kStepGrouping{
 // The function that stands for the rows that were too rare to keep.
 inline constexpr std::string_view kRareCode = "[other]";
 
+// As a time quantum, it keeps all steps apart, even two that a restart has put into one minute.
+inline constexpr Time kEachStep{1};
+
 // See latency_bucket().
 inline constexpr std::uint8_t kAllLatencyBits = 7;
 
@@ -52,6 +55,9 @@ struct Summary {
   std::uint64_t samples = 0;
   std::uint64_t lost_records = 0;
   std::uint64_t lost_samples = 0;
+  // What the capture is known to have covered of the time for which the ring has the samples.
+  std::vector<StepTimes> in_ring;
+  bool on_wall_clock = false;                              // The times of its rows are since 1970.
   bool continued = false;                                  // Samples of its last run follow.
   std::vector<std::pair<std::string, std::string>> notes;  // As in a TableHeader.
 

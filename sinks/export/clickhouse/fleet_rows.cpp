@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "sinks/analysis/history/summary.hpp"
 #include "sinks/analysis/profile_builder.hpp"
 #include "sinks/export/clickhouse/conditions.hpp"
 
@@ -68,8 +69,9 @@ class CountReader {
     const auto floor = [](const std::string& time, const std::string& unit) {
       return fmt::format("intDiv({0}, {1}) * {1}", time, unit);
     };
-    add(by_.time_quantum != Time{},
-        floor(floor("start_ns", "greatest(step_ns, 1)"), std::to_string(by_.time_quantum.count())));
+    const std::string start =
+        by_.time_quantum == kEachStep ? "start_ns" : floor("start_ns", "greatest(step_ns, 1)");
+    add(by_.time_quantum != Time{}, floor(start, std::to_string(by_.time_quantum.count())));
     add(by_.code >= CodeKey::module, "binary");
     add(by_.code >= CodeKey::function, "symbol, symbol_offset");
     add(by_.code >= CodeKey::block, "ip_offset");
