@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "base/names.hpp"
 #include "base/printable.hpp"
+#include "cli/clickhouse.hpp"
 #include "cli/command.hpp"
 #include "cli/console.hpp"
 #include "cli/option_values.hpp"
@@ -45,6 +47,14 @@ void narrow(Filter& filter, const QueryString& query) {
   }
 }
 
+void narrow_to_host(clickhouse::Labels& labels, const std::string& host) {
+  const std::pair chosen(std::string(clickhouse::kHostLabel), host);
+  const bool kept = std::ranges::count(labels, chosen) != 0;
+  if (std::erase_if(labels, [&](const auto& label) { return label.first == chosen.first; }) != 0 && !kept)
+    throw Error(ExitStatus::bad_usage, "that host is outside tracepipe's own --label");
+  labels.push_back(chosen);
+}
+
 class Answerer {
  public:
   Answerer(Options options, const std::string& text) : options_(std::move(options)), query_(text) {
@@ -52,6 +62,7 @@ class Answerer {
     options_.format = TableFormat::json;
     if (query_.has("time")) options_.time = query_["time"];
     narrow(options_.filter, query_);
+    if (query_.has("host") && reads_fleet(options_)) narrow_to_host(options_.labels, query_["host"]);
   }
 
   ExitStatus run() {
@@ -77,7 +88,7 @@ class Answerer {
 
   ExitStatus survey() {
     Survey survey(Time{std::min<std::uint64_t>(query_.number("width").value_or(0), kEndOfTime.count() / 4)});
-    status_ = run_session(options_, survey.sink());
+    status_ = run_session(options_, survey.sink(reads_fleet(options_)));
     return failed() ? status_ : print(survey.json());
   }
 
@@ -120,8 +131,7 @@ class Answerer {
       list.find("--tree")->take("");
     }
     if (name == "c2c") options_.limit = kMostSharedLines;
-    options_.symbol = query_["function"];
-
+    options_.symbol = pattern_for(query_["function"]);
     return command.run(options_);
   }
 

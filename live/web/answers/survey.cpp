@@ -26,7 +26,7 @@ std::string busiest_json(const std::map<Key, std::uint64_t>& counts, Spell spell
 
 class Survey::Counter final : public Sink, public SummarySink {
  public:
-  explicit Counter(Survey& survey) : survey_(survey), timeline_(survey.timeline_) {}
+  Counter(Survey& survey, bool by_host) : survey_(survey), timeline_(survey.timeline_), by_host_(by_host) {}
 
   [[nodiscard]] bool needs_time_order() const override { return false; }
   [[nodiscard]] bool takes_marks() const override { return true; }
@@ -53,7 +53,8 @@ class Survey::Counter final : public Sink, public SummarySink {
   }
 
   [[nodiscard]] Grouping summary_grouping(const std::string& /*itrace*/) const override {
-    return {.code = CodeKey::none, .comm = true, .container = true, .time_quantum = Time{1}};
+    return {
+        .code = CodeKey::none, .comm = true, .host = by_host_, .container = true, .time_quantum = kEachStep};
   }
 
   void take(Summary summary) override {
@@ -62,6 +63,7 @@ class Survey::Counter final : public Sink, public SummarySink {
       const Context& context = summary.profile[row.key.context];
       const bool contained = !context.container.empty() && context.container != kNoContainer;
       *counter(survey_.containers_, context.container, contained) += row.measures[Measure::samples];
+      *counter(survey_.hosts_, context.host, !context.host.empty()) += row.measures[Measure::samples];
       *counter(survey_.names_, context.comm, !context.comm.empty()) += row.measures[Measure::samples];
     }
   }
@@ -102,15 +104,17 @@ class Survey::Counter final : public Sink, public SummarySink {
 
   Survey& survey_;
   Timeline& timeline_;
+  bool by_host_;
   std::array<Known, 1024> known_;
   std::uint64_t uncounted_ = 0;
 };
 
-std::unique_ptr<Sink> Survey::sink() { return std::make_unique<Counter>(*this); }
+std::unique_ptr<Sink> Survey::sink(bool by_host) { return std::make_unique<Counter>(*this, by_host); }
 
 std::string Survey::json() {
   JsonList answer = JsonList::object();
   timeline_.add_to(answer);
+  answer.add("hosts", busiest_json(hosts_, json_string));
   answer.add("containers", busiest_json(containers_, json_string));
   answer.add("names", busiest_json(names_, json_string));
   answer.add("threads", busiest_json(threads_, [](const Thread& thread) {

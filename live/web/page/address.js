@@ -1,7 +1,7 @@
 // The view lives after the '#' of the address, so reload, Back and a pasted link all work.
 'use strict';
 
-const NARROWING = /** @type {const} */ (['container', 'comm', 'pid', 'tid', 'cpu']);
+const NARROWING = /** @type {const} */ (['host', 'container', 'comm', 'pid', 'tid', 'cpu']);
 const VIEW_KEYS = /** @type {const} */ ([
   ...NARROWING,
   'time', 'baseline', 'window', 'scope', 'event', 'unit', 'search', 'zoom', 'sort', 'order',

@@ -1,4 +1,4 @@
-// The lists that narrow the view to a container, process, thread or CPU.
+// The lists that narrow the view to a host, container, process, thread or CPU.
 'use strict';
 
 /** @param {Address} address */
@@ -6,6 +6,7 @@ function listenToNarrowing(address) {
   /** @type {(id: string, changes: (value: string) => Partial<View>) => void} */
   const onChoice = (id, changes) =>
     byId(id).addEventListener('change', () => address.change(changes(selectById(id).value)));
+  onChoice('host', (host) => ({ host }));
   onChoice('container', (container) => ({ container }));
   onChoice('cpu', (cpu) => ({ cpu }));
   onChoice('tid', (tid) => ({ tid }));
@@ -19,7 +20,7 @@ function listenToNarrowing(address) {
 
 /** @type {(view: View, choices: Choices | undefined) => void} */
 function drawNarrowing(view, choices) {
-  const { containers, names, threads, cpus } = choices ?? { containers: [], names: [], threads: [], cpus: [] };
+  const { hosts = [], containers = [], names = [], threads = [], cpus = [] } = choices ?? {};
   /** @type {Map<number, string>} */
   const processes = new Map();
   for (const [pid, tid, name] of threads) {
@@ -32,6 +33,8 @@ function drawNarrowing(view, choices) {
     offer(selectById(id), [['', all], ...new Map(options.map(([value, label]) => [value, label]))], chosen);
     selectById(id).disabled = options.length === 0 && !chosen;
   };
+  list('host', 'All hosts', hosts.map(([name]) => [name, name]), view.host);
+  byId('host').hidden = hosts.length === 0 && !view.host;
   list('container', 'All containers', containers.map(([name]) => [name, name]), view.container);
   list(
     'process',

@@ -25,6 +25,7 @@ function withTail(known, tail, cut) {
     bars: [...known.bars.filter(([from]) => from < cut), ...tail.bars],
     sampled: [...known.sampled, ...tail.sampled],
     triggers: [...known.triggers.filter(([start]) => start < cut), ...tail.triggers.filter(([start]) => start >= cut)],
+    hosts: union(known.hosts, tail.hosts),
     containers: union(known.containers, tail.containers),
     names: union(known.names, tail.names),
     threads: union(known.threads, tail.threads),

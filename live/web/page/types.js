@@ -45,6 +45,7 @@
  */
 /**
  * @typedef {object} Choices Each ends with its samples, and the busiest come first.
+ * @property {[string, number][]} hosts  Only of a fleet.
  * @property {[string, number][]} containers
  * @property {[string, number][]} names
  * @property {[pid: number, tid: number, name: string, samples: number][]} threads

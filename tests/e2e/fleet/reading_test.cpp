@@ -70,6 +70,19 @@ void check_hosts_add_up(const Port& server) {
 }
 TEST_ON_BOTH_ENGINES("a fleet's tables are the sums of its hosts'", check_hosts_add_up)
 
+void check_mixed_steps(const Port& server) {
+  const TempDir dir;
+  const std::string url = server.url("mixed");
+  for (const std::string step : {"1m", "5m"}) {
+    ModelledHost host(dir);
+    output_of(sending(dir, url, {"--label", "host=" + step, "--history-step", step}),
+              minutes(host, 0, 15, 6));
+  }
+  CHECK(reported(url, "host", {"--time", "2026-03-02T00:07Z+1m"}) == Counts{{"1m", 30}, {"5m", 30}});
+  CHECK(contains(run_tracepipe({"report", url, "--comm", "apps"}).err, "did you mean app?"));
+}
+TEST_ON_BOTH_ENGINES("hosts with different steps are counted for the same time", check_mixed_steps)
+
 TEST_CASE("the page answers for a fleet", "[fleet]") {
   SKIP_WITHOUT_CLICKHOUSE();
   const TempDir dir;
@@ -85,6 +98,14 @@ TEST_CASE("the page answers for a fleet", "[fleet]") {
   const std::string profile = live_test::curl({query + "profile"});
   CHECK(contains(profile, "caller_b"));
   CHECK(!contains(profile, "caller_a"));
+  CHECK(contains(live_test::curl({query + "profile&host=a"}), "outside tracepipe's own --label"));
+
+  Child whole(support::tracepipe({"view", url}));
+  const std::string of_all = "http://127.0.0.1:" + port_of(whole) + "/internal/query?what=";
+  CHECK(contains(live_test::curl({of_all + "survey"}), R"("hosts": [["a",120],["b",120]])"));
+  const std::string of_one = live_test::curl({of_all + "profile&host=a"});
+  CHECK(contains(of_one, "caller_a"));
+  CHECK(!contains(of_one, "caller_b"));
 }
 
 void check_measures(const Port& server) {
