@@ -17,6 +17,13 @@ void give_account(const std::string& source, const Summary& summary, SummaryRead
     result.account += (label == "Source" ? ": " : label == "Missing" ? "; missing: " : "; ") + note;
 }
 
+template <class Input>
+void look_past_filter(Input& input, const Filter& filter, SummaryReaders::Result& result) {
+  if (result.samples != 0 || filter.keeps_all()) return;
+  Summary all = input.sum({.comm = true, .cgroup = true, .container = true}, {});
+  if (all.samples != 0) result.unfiltered = std::move(all.profile);
+}
+
 }  // namespace
 
 std::unique_ptr<Sink> attach_history(tpz::RingSettings& ring, const Options& options) {
@@ -62,6 +69,7 @@ SummaryReaders::Result SummaryReaders::read_fleet(const std::string& input, cons
     give_account("the fleet", summary, result);
     sink->take(std::move(summary));
   }
+  look_past_filter(*fleet, options.filter, result);
   result.warnings = fleet->warnings();
   return result;
 }
@@ -97,6 +105,7 @@ SummaryReaders::Result SummaryReaders::read(const std::string& path, const Optio
     if (!summary.steps.empty() || !history.has_ring()) give_account("history", summary, result);
     sink->take(std::move(summary));
   }
+  look_past_filter(history, options.filter, result);
   result.warnings = history.warnings();
   if (options.code.inlined && result.samples.value_or(0) != 0)
     result.warnings.emplace_back("summaries have inlined functions only if they were stored with --inline");

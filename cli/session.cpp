@@ -125,7 +125,7 @@ class Session {
     if (plan_.applies_symbols) checked.symbols.clear();
     std::unique_ptr<Sink> names = check_names(plan_);
     if (names) names = filtered(filter_, std::move(names));
-    std::array checks{plan_.checks_filter ? check_filter(checked, *options_, from_history_) : nullptr,
+    std::array checks{plan_.checks_filter ? check_filter(checked, *options_, summaries_answer_) : nullptr,
                       check_view(*options_, plan_), std::move(names)};
     for (std::unique_ptr<Sink>& check : checks) {
       if (check) outputs_.add(std::move(check), OutputSet::Role::observer);
@@ -196,7 +196,8 @@ class Session {
                           .decodes_kept = plan_.decodes_kept,
                           .code = options.code};
     if (is_folder(path) || is_fleet(path)) {
-      request.follow = request.follow || plan_.follows_rings;
+      request.follow =
+          request.follow || (plan_.follows_rings && tpz::TimeSelection(options.time).reaches_future());
       return read_ring(request);
     }
     InputReader input(path);
@@ -222,10 +223,14 @@ class Session {
     for (const std::string& damage : history.damage)
       note(request.path, Error(ExitStatus::damaged_input, damage));
     if (!history.account.empty()) history_accounts_.push_back(history.account);
-    if (history.samples) from_history_ = from_history_.value_or(0) + *history.samples;
-    if (!history.has_ring) return outputs_.begin(history.recording, false);
+    summaries_answer_ = summaries_answer_ || history.samples.value_or(0) != 0;
     request.summarised = history.summarised;
-    read_stored(request);
+    history.has_ring ? read_stored(request) : outputs_.begin(history.recording, false);
+    if (history.unfiltered && plan_.checks_filter && outputs_.status().counters.samples == 0) {
+      for (const std::string& reason : why_no_summary_matches(*history.unfiltered, options_->filter))
+        outputs_.warn(reason);
+      summaries_answer_ = true;
+    }
   }
 
   void read_stored(const ReplayRequest& request) {
@@ -280,7 +285,7 @@ class Session {
   PerfControl control_;
   std::optional<Error> time_needs_stored_input_;
   Filter filter_;
-  std::optional<std::uint64_t> from_history_;
+  bool summaries_answer_ = false;
   WebView web_view_;
   OutputSet outputs_;
   SummaryReaders summary_readers_;

@@ -32,6 +32,7 @@ struct SessionPlan {
   bool follows_rings = false;
   bool shares_terminal = false;  // With a command, which a status line would garble.
   bool needs_stacks = false;     // To warn if the input has none.
+  bool follows_calls = false;    // To warn if code was cut out of the input.
   bool applies_symbols = false;  // Its sinks get all functions, and see to --symbols themselves.
 
   bool checks_filter = true;  // Whether to warn of a filter that matches nothing.

@@ -12,15 +12,7 @@ void include(const tpz::FrameHeader& header, StoredExtent& extent) {
   if (header.kind != tpz::FrameKind::items || header.times.empty() || header.times.latest_known() == kNoTime)
     return;
   const Time last = header.times.latest_known();
-  const Time first = header.times.from == kNoTime ? last : header.times.from;
-  extent.first = std::min(extent.first, first);
-  extent.last = std::max(extent.last, last);
-  if (!header.wall_offset) return;
-  const auto on_wall = [&](Time time) {
-    return WallTime(std::chrono::nanoseconds(time.count() + static_cast<std::uint64_t>(*header.wall_offset)));
-  };
-  const auto [from, to] = extent.wall.value_or(std::pair(on_wall(first), on_wall(last)));
-  extent.wall.emplace(std::min(from, on_wall(first)), std::max(to, on_wall(last)));
+  extent.add(header.times.from == kNoTime ? last : header.times.from, last, header.wall_offset);
 }
 
 void add_file(const std::string& path, StoredExtent& extent) {
@@ -38,6 +30,17 @@ void add_file(const std::string& path, StoredExtent& extent) {
 }
 
 }  // namespace
+
+void StoredExtent::add(Time from, Time to, std::optional<std::int64_t> wall_offset) {
+  first = std::min(first, from);
+  last = std::max(last, to);
+  if (!wall_offset) return;
+  const auto on_wall = [&](Time time) {
+    return WallTime(std::chrono::nanoseconds(time.count() + static_cast<std::uint64_t>(*wall_offset)));
+  };
+  const auto [start, end] = wall.value_or(std::pair(on_wall(from), on_wall(to)));
+  wall.emplace(std::min(start, on_wall(from)), std::max(end, on_wall(to)));
+}
 
 void StoredExtent::add(const std::string& file_or_ring) {
   std::error_code unknown;

@@ -15,6 +15,7 @@ struct StoredExtent {
 
   // Reads only the frames' headers. Anything but a .tpz or a ring adds nothing.
   void add(const std::string& file_or_ring);
+  void add(Time from, Time to, std::optional<std::int64_t> wall_offset);
 };
 
 }  // namespace tracepipe

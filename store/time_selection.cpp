@@ -189,6 +189,11 @@ TimeSelection::TimeSelection(std::string_view typed, Summarised summarised)
   if (range_.empty()) refuse(typed, "it ends before it starts");
 }
 
+bool TimeSelection::reaches_future() const {
+  return range_.to == kEndOfTime ||
+         (form_ == Form::wall_clock && range_.to > Time(std::chrono::system_clock::now().time_since_epoch()));
+}
+
 void TimeSelection::survey(const FrameHeader& header) {
   if (end_ && header.sequence == 0 && header.stream == end_->stream) end_.reset();
   if (header.times.empty()) return;

@@ -26,6 +26,8 @@ class TimeSelection {
   [[nodiscard]] Form form() const { return form_; }
   // One time with no comma and no length, which means from then on.
   [[nodiscard]] bool lacks_end() const { return lacks_end_; }
+  // Whether samples that are yet to be recorded can be wanted. An end on perf's clock is taken to be past.
+  [[nodiscard]] bool reaches_future() const;
 
   // For Form::last, show it the input's final frames in order, before asking what is wanted.
   void survey(const FrameHeader& header);

@@ -7,6 +7,7 @@
 #include "base/units.hpp"
 #include "cli/checks/checks.hpp"
 #include "cli/checks/watcher.hpp"
+#include "sinks/analysis/history/history_input.hpp"
 #include "sinks/analysis/phrases.hpp"
 #include "sinks/analysis/table_header.hpp"
 #include "store/stored_extent.hpp"
@@ -20,6 +21,9 @@ constexpr std::size_t kMostNames = 4096;
 constexpr std::size_t kMostListed = 8;
 // Names are gathered only from so many items, as a filter may wait for days for its first match.
 constexpr std::uint64_t kMostLookups = 1'000'000;
+
+constexpr const char* kNoSampleMatchesAll =
+    "each filter matches some samples, but no sample matches them all";
 
 // One option's part of a filter. The last of a list is the whole filter.
 struct Criterion {
@@ -191,18 +195,21 @@ std::string what_there_is(const Criterion& criterion, const Names& names) {
   return "; the recording has " + some_of(std::move(some), kMostListed);
 }
 
+std::string mismatch(const Criterion& criterion, const Names& names) {
+  return fmt::format("{} {} matches no sample{}", criterion.option, listed(criterion.typed),
+                     what_there_is(criterion, names));
+}
+
 class FilterCheck final : public Watcher<Matches> {
  public:
-  FilterCheck(const Filter& filter, const Options& options, const std::optional<std::uint64_t>& from_history)
+  FilterCheck(const Filter& filter, const Options& options, const bool& summaries_answer)
       : Watcher(Matches(criteria_of(filter))),
         time_(options.time),
         inputs_(options.inputs),
-        from_history_(&from_history) {}
+        summaries_answer_(&summaries_answer) {}
 
   void finish(const Status& status) override {
-    if (found.any() || from_history_->value_or(0) != 0) return;
-    if (status.counters.samples == 0 && from_history_->has_value())
-      return warn("nothing in the history matches; `tracepipe info` shows what time it covers");
+    if (found.any() || *summaries_answer_) return;
     if (status.counters.samples == 0) return explain_stored_time();
     bool explained = false;
     for (const Criterion& criterion : found.criteria()) {
@@ -211,25 +218,32 @@ class FilterCheck final : public Watcher<Matches> {
       if (criterion.option == "--time") {
         warn_of_time(found.time());
       } else {
-        warn(fmt::format("{} {} matches no sample{}", criterion.option, listed(criterion.typed),
-                         what_there_is(criterion, found.names(criterion.option))));
+        warn(mismatch(criterion, found.names(criterion.option)));
       }
     }
-    if (!explained) warn("each filter matches some samples, but no sample matches them all");
+    if (!explained) warn(kNoSampleMatchesAll);
   }
 
  private:
   void warn_of_time(const TimeCovered& time) {
     const std::string range = time.text();
-    warn(fmt::format("--time {} matches no sample{}", time_,
-                     range.empty() ? "" : "; the recording covers " + range));
+    warn(fmt::format(
+        "--time {} matches no sample{}", time_,
+        range.empty() ? "; `tracepipe info` shows what time there is" : "; the recording covers " + range));
   }
 
   // The reader of a stored input has skipped all that lies outside --time.
   void explain_stored_time() {
     if (time_.empty()) return;
     StoredExtent extent;
-    for (const std::string& input : inputs_) extent.add(input);
+    for (const std::string& input : inputs_) {
+      extent.add(input);
+      if (!HistoryInput::is_at(input)) continue;
+      for (const HistoryInput history(input, ""); const HistoryInput::Step& step : history.steps()) {
+        const StepTimes& times = step.times;
+        if (times.captured() != Time{}) extent.add(times.captured_from, times.captured_to, times.wall_offset);
+      }
+    }
     if (extent.last == kNoTime) return warn_of_time({});
     TimeCovered time{extent.first, extent.last, extent.wall};
     if (extent.wall) time.anchor = ClockAnchor{.time = extent.first, .wall = extent.wall->first};
@@ -238,15 +252,40 @@ class FilterCheck final : public Watcher<Matches> {
 
   std::string time_;
   std::vector<std::string> inputs_;
-  const std::optional<std::uint64_t>* from_history_;
+  const bool* summaries_answer_;
 };
 
 }  // namespace
 
+std::vector<std::string> why_no_summary_matches(const Profile& all, const Filter& filter) {
+  std::vector<std::string> reasons;
+  for (const Criterion& criterion : criteria_of(filter)) {
+    Names names;
+    const auto matches = [&, &one = criterion.filter](const Row& row) {
+      const Context& context = all[row.key.context];
+      const ModuleId module = all[row.key.site].module;
+      const std::string_view path = module == kNoModule ? std::string_view() : all[module].path;
+      const std::string_view function = all.function_name(row.key.site);
+      if (!one.comms.empty()) names.emplace(context.comm);
+      if (!one.dsos.empty()) names.emplace(file_name_of(path));
+      if (!one.symbols.empty()) names.emplace(function);
+      if (!one.cgroups.empty()) names.emplace(context.cgroup);
+      if (!one.containers.empty()) names.emplace(context.container);
+      return one.keeps_comm(context.comm) && one.keeps_binary(path) && one.keeps_symbol(function) &&
+             one.keeps_cgroup(context.cgroup, context.container);
+    };
+    if (criterion.option.empty() || std::ranges::any_of(all.rows, matches)) continue;
+    names.erase("");
+    reasons.push_back(mismatch(criterion, names));
+  }
+  if (reasons.empty()) reasons.emplace_back(kNoSampleMatchesAll);
+  return reasons;
+}
+
 std::unique_ptr<Sink> check_filter(const Filter& filter, const Options& options,
-                                   const std::optional<std::uint64_t>& from_history) {
+                                   const bool& summaries_answer) {
   if (filter.keeps_all() && options.time.empty()) return nullptr;
-  return std::make_unique<FilterCheck>(filter, options, from_history);
+  return std::make_unique<FilterCheck>(filter, options, summaries_answer);
 }
 
 }  // namespace tracepipe

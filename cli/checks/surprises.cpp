@@ -30,7 +30,8 @@ std::string seeming_format(const std::string& path) {
 }
 
 void check_output(const OutputSpec& output, const SessionPlan& plan) {
-  const bool rows = output.format == "text" || output.format == "csv" || output.format == "jsonl";
+  const bool rows = output.format == "text" || output.format == "csv" || output.format == "jsonl" ||
+                    (output.format == "parquet" && output.path.ends_with('/'));
   const bool oddly_named = output.format == "tpz" && !output.path.ends_with(".tpz");
   if (plan.use_of_stdout == SessionPlan::Stdout::at_end && (rows || oddly_named) &&
       output.path != "/dev/null") {
@@ -50,9 +51,23 @@ bool period_has_time_unit(std::string_view letters) {
   return unit == "ms" || unit == "us" || unit == "ns" || unit.front() == 't';
 }
 
+bool starts_with_time_of_day(std::string_view text) { return trimmed(text).find(':') <= 2; }
+
 void check_time(const std::string& time) {
   const tpz::TimeSelection selection(time);
+  if (const std::size_t comma = time.find(','); comma != std::string::npos) {
+    const tpz::TimeRange range = selection.wanted_of({.wall_offset = 0});
+    if (comma != 0 && starts_with_time_of_day(time.substr(comma + 1)) &&
+        range.to - range.from > std::chrono::days(1))
+      say_warning(
+          fmt::format("--time {}: its end has no date, and so is today; give both ends a date", time));
+  }
   if (!selection.lacks_end()) return;
+  if (const std::size_t dash = time.find('-'); dash != std::string::npos && starts_with_time_of_day(time)) {
+    say_warning(fmt::format("--time {0} means from {1} on, in the time zone -{2}. For a range, give {1},{2}",
+                            time, time.substr(0, dash), time.substr(dash + 1)));
+    return;
+  }
   const bool wall = selection.form() == tpz::TimeSelection::Form::wall_clock;
   say_warning(
       fmt::format("--time {0} means from then on, to the end. For one {1} give {0}+1{2}; a comma after it, "
@@ -63,10 +78,11 @@ void check_time(const std::string& time) {
 }  // namespace
 
 void warn_of_output_name(const std::string& typed, const OutputSpec& output) {
-  const bool chose_format = output_value(typed, "null").format != "null" || output.format == "null";
+  const std::string uncompressed = typed.ends_with(".zst") ? typed.substr(0, typed.rfind('.')) : typed;
+  const bool chose_format = output_value(uncompressed, "null").format != "null" || output.format == "null";
   if (chose_format) return;
-  const std::string seeming = seeming_format(typed);
-  if (seeming.empty() || (output.format == "text" && seeming == "log")) return;
+  const std::string seeming = seeming_format(uncompressed);
+  if (seeming.empty() || (output.format == "text" && (seeming == "log" || seeming == "txt"))) return;
   say_warning(
       fmt::format("-o {} writes the format {} to a file of that name. To choose one, give FORMAT:PATH, as in "
                   "-o {}:FILE; the formats are {}",

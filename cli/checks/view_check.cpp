@@ -6,6 +6,7 @@
 #include "cli/outputs.hpp"
 #include "sinks/analysis/table_header.hpp"
 #include "sinks/rows/fields.hpp"
+#include "sinks/stages/filter_text.hpp"
 
 namespace tracepipe {
 namespace {
@@ -64,6 +65,8 @@ bool has_rows(const Options& options, bool or_stores) {
   });
 }
 
+bool cuts_code(const Filter& filter) { return !filter.dsos.empty() || !filter.symbols.empty(); }
+
 bool asks_for(const Options& options, Field field) {
   return has_rows(options, false) && std::ranges::count(FieldChoice(options.fields).apply({}), field) != 0;
 }
@@ -82,11 +85,14 @@ class ViewCheck final : public Watcher<Lacking> {
         view_(options.itrace),
         takes_letters_(has_rows(options, true)),
         folds_(std::ranges::count(options.outputs, "folded", &OutputSpec::format) != 0),
+        needs_all_code_(plan.follows_calls || plan.needs_stacks || !options.pipeline.triggers.rules.empty() ||
+                        std::ranges::count(options.outputs, "lcov", &OutputSpec::format) != 0),
+        cuts_code_itself_(cuts_code(options.filter)),
         chain_field_(asks_for(options, Field::callchain)),
         needs_anchor_(asks_for(options, Field::tod)) {}
 
   [[nodiscard]] bool has_work() const {
-    return view_ || folds_ || chain_field_ || needs_anchor_ || takes_items();
+    return view_ || folds_ || needs_all_code_ || chain_field_ || needs_anchor_ || takes_items();
   }
   [[nodiscard]] bool takes_items() const override {
     return found.call_stacks || found.branch_stacks || found.lines;
@@ -100,6 +106,14 @@ class ViewCheck final : public Watcher<Lacking> {
     thinned_by_ = stored.thins_out() ? std::optional(stored) : std::nullopt;
     if (view_) check_letters(*view_);
     if (folds_ && thinned_by_ && thinned_by_->call_stack == 0) warn(no_stacks("call", 'g'));
+    // The filters of a recording end with the session's own.
+    if (needs_all_code_ && trace_ == TraceKind::etm &&
+        std::ranges::count_if(filters_in(recording.filter), cuts_code) > (cuts_code_itself_ ? 1 : 0)) {
+      warn(
+          "the input was stored with --dso or --symbols, which cut all other code out, so durations, call "
+          "stacks "
+          "and coverage are not to be trusted; store it without them, and filter when reading");
+    }
     const Itrace& view = view_ ? *view_ : stored;
     if (chain_field_ && trace_ == TraceKind::etm && view.call_stack == 0)
       warn(thinned_by_ ? no_stacks("call", 'g') : "-F callchain is empty for ETM unless --itrace has g");
@@ -169,6 +183,8 @@ class ViewCheck final : public Watcher<Lacking> {
   std::optional<Itrace> view_;
   bool takes_letters_;
   bool folds_;
+  bool needs_all_code_;
+  bool cuts_code_itself_;
   bool chain_field_;
   bool needs_anchor_;
   TraceKind trace_ = TraceKind::none;

@@ -54,7 +54,9 @@ tracepipe calls handle_request --slowest 10 -o perfetto:slow.pftrace)",
     calls_.limit = options.row_limit(kUsualRows);
     calls_.memory = options.pipeline.memory;
     std::unique_ptr<CallTimeline> timeline = take_timeline(options);
-    return run_session(options, make_calls_sink(calls_, std::move(timeline)));
+    SessionPlan plan = plan_for(make_calls_sink(calls_, std::move(timeline)));
+    plan.follows_calls = true;
+    return run_session(options, std::move(plan));
   }
 
  private:

@@ -33,7 +33,11 @@ tracepipe diff old.tpz new.tpz -o change.svg)",
   void declare(OptionList& list, Options& /*options*/) override {
     using enum Group;
     list.show({tables, code, filters, bounds});
-    for (const char* name : {"--input", "--sort", "--output", "--itrace", "--credentials"}) list.show(name);
+    for (const char* name : {"--input", "--itrace", "--credentials"}) list.show(name);
+    list.list("-s,--sort", "KEYS", "What the rows are, such as symbol, dso, comm, container",
+              list.find("--sort")->take);
+    list.repeated("-o,--output", "[FORMAT:]PATH",
+                  "A flame graph of the change (svg), or the table as parquet", list.find("--output")->take);
     list.value("--baseline", "RANGE", "What to compare --time with, in the same form (the hour before)",
                [this](const std::string& text) {
                  try {

@@ -75,11 +75,14 @@ tracepipe view perf.data --symfs root --source-dir ~/src/app)"};
     if (std::ranges::all_of(options.inputs, is_stored_input)) {
       first.time = "last:1ns";
       first.filter = {};
-      status = run_session(first, std::make_unique<Probe>());
+      SessionPlan plan = plan_for(std::make_unique<Probe>());
+      plan.checks_filter = false;
+      status = run_session(first, std::move(plan));
     } else {
       if (!options.quiet) say("reading the recording to its end first; a .tpz or a ring opens at once");
       spool.reset(std::tmpfile());
       if (!spool) throw os_error("cannot make a temporary file for the recording", errno);
+      first.time.clear();
       first.outputs = {{"tpz", "/proc/self/fd/" + std::to_string(fileno(spool.get()))}};
       status = run_session(first);
       options.itrace.reset();

@@ -17,6 +17,7 @@ struct Recordings {
       output_of(tracepipe_demo(
           {"--kind", kind, "--size", "0.02", "--symfs", dir / "s", "-o", dir / kind + ".data"}));
     out("etm.data --symfs s -o thin.tpz --itrace=i100");
+    out("etm.data --symfs s -o cut.tpz --symbols 'tuple*'");
     out("spe.data --symfs s -o spe.tpz");
   }
 
@@ -55,7 +56,11 @@ TEST_CASE("what would mislead draws a warning that -q does not hide") {
       {"report spe.tpz -o rep.txt", "> rep.txt"},
       {"spe.tpz -o out.json", "jsonl"},
       {"spe.tpz -o out.sqlite", "writes the format tpz"},
+      {"spe.tpz -o out.json.zst", "jsonl"},
       {"spe.tpz -o csv", "csv:FILE"},
+      {"report spe.tpz -o parquet:rep/", "raw rows"},
+      {"calls cut.tpz", "cut all other code out"},
+      {"calls etm.data --symfs s --dso nothing", "keep none of the functions"},
       {"report spe.data", "kvserver cost"},
       {"spe.data -o tpz:/dev/null", "kvserver cost"},
       {"spe.data -o folded:-", "kvserver cost"},
@@ -78,6 +83,11 @@ TEST_CASE("what would mislead draws a warning that -q does not hide") {
   INFO(words << "\n" << result.err);
   CHECK(result.status == 0);
   CHECK(contains(result.err, warning));
+}
+
+TEST_CASE("a range that is read otherwise than it looks draws a warning") {
+  CHECK(contains(demo().typed("report spe.tpz --time 03:00-04:00").err, "give 03:00,04:00"));
+  CHECK(contains(demo().typed("report spe.tpz --time 2020-03-02T03:12,03:15").err, "its end has no date"));
 }
 
 TEST_CASE("what does as it says draws none") {

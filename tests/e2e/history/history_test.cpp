@@ -344,5 +344,49 @@ TEST_CASE("diff matches two builds by name, and names stay text in its flame gra
   CHECK_FALSE(contains(change + plain, hostile));
 }
 
+TEST_CASE("rows by time are the wall clock's minutes, across a reboot too", "[history]") {
+  const Place place;
+  // Both boots are at the same time on perf's clock, which is not on a whole minute.
+  for (const std::uint64_t first : {0U, 10U}) {
+    ModelledHost host(place.dir, 20, first);
+    for (const std::uint64_t minute : {first, first + 1}) host.run(minute, 30 + minute);
+    place.store(host.take());
+  }
+  for (const std::string& input : {place.ring, place.history}) {
+    const Csv table(ask({"report", input, "--sort", "time", "--time-quantum", "1m", "--format", "csv"}).out);
+    Strings minutes = table.column("tod");
+    for (std::string& minute : minutes) minute = minute.substr(11, 8);
+    CHECK(minutes == Strings{"00:00:00", "00:01:00", "00:10:00", "00:11:00"});
+    CHECK(table.numbers("samples") == std::vector<std::uint64_t>{30, 31, 40, 41});
+  }
+}
+
+TEST_CASE("diff takes a quiet range for one in which nothing ran, while the ring still has it", "[history]") {
+  const Place place;
+  ModelledHost host(place.dir);
+  for (const unsigned minute : {0U, 1U, 4U}) host.run(minute, 120);
+  place.store(host.take());
+  for (const auto& [range, change] :
+       {std::pair("2026-03-02T00:02Z+2m", -2.0), std::pair("2026-03-02T00:01Z+2m", -1.0)}) {
+    const Csv table(ask({"diff", place.ring, "--time", range, "--baseline", "2026-03-02T00:00Z+1m", "--sort",
+                         "comm", "--format", "csv"})
+                        .out);
+    CHECK(std::stod(table.column("change").at(0)) == Approx(change).margin(0.01));
+  }
+}
+
+TEST_CASE("a question that no summary matches is told what there is", "[history]") {
+  const Place place;
+  ModelledHost host(place.dir);
+  host.run(0, 100);
+  place.store(host.take());
+  CHECK(contains(ask({"report", place.history, "--comm", "apps"}).err, "did you mean app?"));
+  CHECK(contains(ask({"report", place.history, "--symbols", "f19x"}).err, "did you mean f19"));
+  CHECK(contains(ask({"report", place.history, "--time", "2026-03-01T00:00Z+1m"}).err,
+                 "covers 2026-03-02T00:00"));
+  // A range that is over is not followed.
+  CHECK(contains(ask({"top", place.ring, "--time", "2026-03-02T00:00Z+1m"}).out, "100 samples"));
+}
+
 }  // namespace
 }  // namespace e2e
