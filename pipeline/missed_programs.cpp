@@ -63,10 +63,11 @@ std::optional<MissedPrograms::Found> MissedPrograms::check(const KernelRecord& r
   // In an old recording, the id is another process's by now.
   const Time now = time_since_boot();
   if (std::max(now, time) - std::min(now, time) > kMostDelay) return std::nullopt;
+  Found found{.mappings = executable_mappings_of(pid), .named_since = time};
+  // Only now, or an exec in between would leave the new program with the old one's name.
   const std::optional thread = RunningProcess::of(Pid{raw(tid)});
   if (!thread || started_after(*thread, time)) return std::nullopt;
 
-  Found found{.mappings = executable_mappings_of(pid), .named_since = time};
   const auto explains = [address](const MappingRequest& each) { return address - each.start < each.length; };
   if (unexplained && std::ranges::none_of(found.mappings, explains)) return std::nullopt;
   if (found.mappings.empty()) looks.next = kEndOfTime;
