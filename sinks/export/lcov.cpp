@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <filesystem>
 #include <numeric>
 
 #include "base/printable.hpp"
@@ -117,11 +116,13 @@ class LcovSink final : public ListingSink {
   std::string text_of(const Coverage& coverage) {
     std::string text;
     std::vector<std::string> missing;
+    std::vector<std::string> paths;
     for (const auto& [path, file] : coverage) {
-      if (file.lines.empty()) continue;
-      const std::optional<std::string> found = sources_.find(path);
+      if (!file.lines.empty()) paths.push_back(path);
+    }
+    for (const auto& [path, found] : sources_.find_each(paths)) {
       if (!found) missing.push_back(path);
-      add_record(found ? std::filesystem::absolute(*found).lexically_normal().string() : path, file, text);
+      add_record(found.value_or(path), coverage.at(path), text);
     }
     if (!missing.empty()) {
       tell("genhtml will not find " + some_paths(missing) +

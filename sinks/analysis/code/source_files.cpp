@@ -1,6 +1,7 @@
 #include "sinks/analysis/code/source_files.hpp"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "base/byte_cursor.hpp"
 #include "decode/binaries/regular_file.hpp"
@@ -30,6 +31,16 @@ std::vector<std::string> lines_in(const RegularFile& file) {
   return lines;
 }
 
+std::optional<std::string> made_absolute(const std::optional<std::string>& path) {
+  return path ? std::optional(std::filesystem::absolute(*path).lexically_normal().string()) : std::nullopt;
+}
+
+// In names of files and folders.
+std::ptrdiff_t common_end(const std::string& one, const std::string& other) {
+  return std::count(one.rbegin(), std::mismatch(one.rbegin(), one.rend(), other.rbegin(), other.rend()).first,
+                    '/');
+}
+
 }  // namespace
 
 std::optional<std::string> SourceFiles::find(const std::string& file) const {
@@ -43,6 +54,21 @@ std::optional<std::string> SourceFiles::find(const std::string& file) const {
   const auto found =
       std::ranges::find_if(candidates, [](const std::string& path) { return open_source(path).has_value(); });
   return found == candidates.end() ? std::nullopt : std::optional(*found);
+}
+
+std::map<std::string, std::optional<std::string>> SourceFiles::find_each(
+    const std::vector<std::string>& files) const {
+  std::map<std::string, std::optional<std::string>> places;
+  std::map<std::string, std::ptrdiff_t> best;
+  for (const std::string& file : files) {
+    if (const auto& place = places[file] = made_absolute(find(file)))
+      best[*place] = std::max(best[*place], common_end(file, *place));
+  }
+  const SourceFiles exact({.roots = places_.roots});
+  for (auto& [file, place] : places) {
+    if (place && common_end(file, *place) < best[*place]) place = made_absolute(exact.find(file));
+  }
+  return places;
 }
 
 std::optional<std::string> SourceFiles::text_of(const SourceLine& line) {

@@ -22,6 +22,10 @@ class SourceFiles {
 
   // Its path on this machine.
   [[nodiscard]] std::optional<std::string> find(const std::string& file) const;
+  // The same as absolute paths. Of the files that would end up at one, those keep it whose paths end most
+  // alike.
+  [[nodiscard]] std::map<std::string, std::optional<std::string>> find_each(
+      const std::vector<std::string>& files) const;
 
   // Without its indentation. Nothing if the file was not found, or is shorter.
   [[nodiscard]] std::optional<std::string> text_of(const SourceLine& line);
