@@ -219,8 +219,9 @@ std::unique_ptr<Sink> make_clickhouse_output(const OutputSpec& output, const Opt
                 "they may take a quarter of --memory, or wait on disk with -o ring:DIR and --history SIZE"},
         steps);
   };
-  return std::make_unique<SendingSink>(
-      make_summariser(options.history_step, options.stack_depth(), std::move(backlog)), make_sender);
+  return std::make_unique<SendingSink>(make_summariser(options.history_step, options.stack_depth(),
+                                                       options.pipeline.memory, std::move(backlog)),
+                                       make_sender);
 }
 
 bool sends_histories(const Options& options) {

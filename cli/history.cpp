@@ -33,7 +33,7 @@ std::unique_ptr<Sink> attach_history(tpz::RingSettings& ring, const Options& opt
   const auto stream = std::make_shared<std::uint32_t>();
   ring.on_stream = [stream](std::uint32_t number) { *stream = number; };
   return make_summariser(
-      options.history_step, options.stack_depth(),
+      options.history_step, options.stack_depth(), options.pipeline.memory,
       make_history_output(
           folder, *options.history, [stream] { return *stream; }, !options.pipeline.triggers.rules.empty()));
 }

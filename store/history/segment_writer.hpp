@@ -24,7 +24,9 @@ class SegmentWriter {
 
   // Half of what the format allows is used up.
   [[nodiscard]] bool is_crowded() const {
-    return weight_ > kMostWeight / 2 || names_.keys.size() > kMostKeys / 2;
+    // Each binary takes several times the memory of any other name.
+    constexpr std::size_t kMostBinaries = 8192;
+    return weight_ > kMostWeight / 2 || names_.keys.size() > kMostKeys / 2 || files_.size() > kMostBinaries;
   }
 
  private:

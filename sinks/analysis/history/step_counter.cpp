@@ -124,8 +124,7 @@ void StepCounter::count(const Batch& batch, const Span& span) {
 
 // A step of very many stacks is handed over in parts, which the summariser makes smaller.
 void StepCounter::close_if_full() {
-  constexpr std::size_t kMostMemory = std::size_t{48} << 20U;
-  if (current_->second.counts.memory() > kMostMemory) close(open_.find(current_->first));
+  if (current_->second.counts.memory() > most_memory_) close(open_.find(current_->first));
 }
 
 // What has no time belongs to the step of what came before it, if there is one.

@@ -61,8 +61,8 @@ struct StepProgress {
 
 class StepCounter {
  public:
-  StepCounter(std::shared_ptr<StepGrid> grid, const Grouping& grouping)
-      : grid_(std::move(grid)), grouping_(grouping) {}
+  StepCounter(std::shared_ptr<StepGrid> grid, const Grouping& grouping, std::size_t most_memory)
+      : grid_(std::move(grid)), grouping_(grouping), most_memory_(most_memory) {}
 
   void consume(const Batch& batch, const Span& span);
   [[nodiscard]] bool has_parts() const { return !parts_.empty(); }
@@ -90,6 +90,7 @@ class StepCounter {
 
   std::shared_ptr<StepGrid> grid_;
   Grouping grouping_;
+  std::size_t most_memory_;  // Of one step.
   Steps open_;
   Steps::value_type* current_ = nullptr;
   std::optional<Aggregator> spare_;

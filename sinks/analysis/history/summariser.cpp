@@ -10,8 +10,9 @@ using namespace std::chrono_literals;
 
 class Summariser final : public Sink {
  public:
-  Summariser(Time step, std::uint32_t etm_stack_depth, std::unique_ptr<StepOutput> output)
-      : length_(step), output_(std::move(output)) {
+  Summariser(Time step, std::uint32_t etm_stack_depth, std::uint64_t memory,
+             std::unique_ptr<StepOutput> output)
+      : length_(step), memory_(std::clamp(memory, kLeastMemory, kMostMemory)), output_(std::move(output)) {
     grouping_.etm_stacks = etm_stack_depth != 0;
     if (grouping_.etm_stacks) grouping_.stack_depth = std::min(etm_stack_depth, grouping_.stack_depth);
   }
@@ -37,7 +38,7 @@ class Summariser final : public Sink {
                                       .filter = recording.filter}),
             .may_be_live = !recording.boot_id.empty()};
     grid_ = std::make_shared<StepGrid>(length_);
-    own_.emplace(grid_, grouping_);
+    own_.emplace(grid_, grouping_, memory_per_counter());
   }
 
   void anchor(const ClockAnchor& anchor) override {
@@ -93,12 +94,17 @@ class Summariser final : public Sink {
   using Clock = std::chrono::steady_clock;
 
   static constexpr std::size_t kMostPending = 16;
-  static constexpr std::size_t kMostRows = std::size_t{1} << 17U;
+  // With less, steps would get fewer rows than a history keeps.
+  static constexpr std::uint64_t kLeastMemory = std::uint64_t{64} << 20U;
+  static constexpr std::uint64_t kMostMemory = std::uint64_t{256} << 20U;
+
+  [[nodiscard]] std::size_t most_rows() const { return memory_ / 2048; }
+  [[nodiscard]] std::size_t memory_per_counter() const { return memory_ * 3 / 16; }
 
   class Shard final : public Sink {
    public:
     Shard(Summariser& whole, const std::shared_ptr<StepGrid>& grid)
-        : whole_(&whole), grid_(grid), counter_(grid, whole.grouping_) {}
+        : whole_(&whole), grid_(grid), counter_(grid, whole.grouping_, whole.memory_per_counter()) {}
 
     [[nodiscard]] bool takes_marks() const override { return true; }
     void anchor(const ClockAnchor& anchor) override { grid_->note(anchor); }
@@ -150,7 +156,7 @@ class Summariser final : public Sink {
     const bool is_first = sum.profile.rows.empty() && sum.profile.gaps == GapCounts{};
     sum.profile = is_first ? std::move(part.profile)
                            : merged(std::array<const Profile*, 2>{&sum.profile, &part.profile}, grouping_);
-    if (sum.profile.rows.size() > kMostRows) sum = bounded(std::move(sum), kMostRows / 2);
+    if (sum.profile.rows.size() > most_rows()) sum = bounded(std::move(sum), most_rows() / 2);
   }
 
   void add(const Sink* counter, StepProgress progress) {
@@ -160,7 +166,7 @@ class Summariser final : public Sink {
     for (StepPart& part : progress.parts) add_to(pending_[part.key].counts, std::move(part.counts));
     std::size_t rows = 0;
     for (const auto& [key, step] : pending_) rows += step.counts.profile.rows.size();
-    while (pending_.size() > (rows > kMostRows ? 2 : kMostPending)) {
+    while (pending_.size() > (rows > most_rows() ? 2 : kMostPending)) {
       const auto oldest = std::next(pending_.begin(), is_timeless(pending_.begin()->first) ? 1 : 0);
       close(oldest, false);
     }
@@ -233,6 +239,7 @@ class Summariser final : public Sink {
   }
 
   Time length_;
+  std::uint64_t memory_;
   std::unique_ptr<StepOutput> output_;
   Grouping grouping_ = kStepGrouping;
   RunState run_;
@@ -244,9 +251,9 @@ class Summariser final : public Sink {
 
 }  // namespace
 
-std::unique_ptr<Sink> make_summariser(Time step, std::uint32_t etm_stack_depth,
+std::unique_ptr<Sink> make_summariser(Time step, std::uint32_t etm_stack_depth, std::uint64_t memory,
                                       std::unique_ptr<StepOutput> output) {
-  return std::make_unique<Summariser>(step, etm_stack_depth, std::move(output));
+  return std::make_unique<Summariser>(step, etm_stack_depth, memory, std::move(output));
 }
 
 }  // namespace tracepipe
