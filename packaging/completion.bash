@@ -47,7 +47,7 @@ _tracepipe() {
       _tracepipe_offer -W "$formats" -- "$word"
       if [[ ${#COMPREPLY[@]} == 1 ]]; then compopt -o nospace 2>/dev/null || true; fi
       ;&
-    : | -i | --input | --stats | --vmlinux | --kcore | --kallsyms | --control | --binary | --token-file)
+    : | -i | --input | --stats | --vmlinux | --kcore | --kallsyms | --control | --binary | --token-file | --credentials)
       compopt -o filenames 2>/dev/null || true
       _tracepipe_offer -f -- "$word"
       ;;
@@ -63,8 +63,14 @@ _tracepipe() {
     --decoder) _tracepipe_offer -W 'auto native opencsd' -- "$word" ;;
     --on-overload) _tracepipe_offer -W 'block defer drop' -- "$word" ;;
     tracepipe | */tracepipe) _tracepipe_offer -W "$commands $options" -- "$word" ;;
-    -a | --all-cpus | --snapshot | --dry-run | --no-jvm-maps) _tracepipe_offer -W "$options" -- "$word" ;;
-    -q | --quiet | --follow | --defer | --no-keep | --no-auth | [!-]* | -) _tracepipe_offer -W "$options" -- "$word" ;;
+    *)
+      if [[ $word == -* ]]; then
+        _tracepipe_offer -W "$options" -- "$word"
+      else
+        compopt -o filenames 2>/dev/null || true
+        _tracepipe_offer -f -- "$word"
+      fi
+      ;;
   esac
   return 0
 }

@@ -107,5 +107,6 @@ _arguments -s \
   '--listen=[serve the live page, metrics and pprof]:address' \
   '--token-file=[the bearer token]:file:_files' \
   '--no-auth[serve on any address with no token]' \
+  '*:path:_files' \
   '(- *)'{-h,--help}'[print the options]' \
   '(- *)--version[print the version]'

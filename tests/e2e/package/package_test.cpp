@@ -88,6 +88,8 @@ TEST_CASE("bash completes every option, and commands, values and files", "[packa
   dir.write("profile.csv", "");
   const Launch there{.folder = dir.path()};
   CHECK(completions({"-o", "pro"}, there) == Names{"profgen:", "profile.csv"});
+  CHECK(completions({"report", "-g", "pro"}, there) == Names{"profile.csv"});
+  CHECK(completions({"report", "-g", "--sor"}) == Names{"--sort"});
   CHECK(completions({"-o", "csv", ":", "pro"}, there) == Names{"profile.csv"});
 }
 
