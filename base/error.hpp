@@ -22,8 +22,17 @@ class Error : public std::runtime_error {
 
   [[nodiscard]] ExitStatus status() const { return status_; }
 
+  // For a complaint that is beside the point if the input broke off before its first sample.
+  [[nodiscard]] Error for_lack_of_samples() const {
+    Error marked = *this;
+    marked.lacks_samples_ = true;
+    return marked;
+  }
+  [[nodiscard]] bool lacks_samples() const { return lacks_samples_; }
+
  private:
   ExitStatus status_;
+  bool lacks_samples_ = false;
 };
 
 // "WHAT: No space left on device", from an errno value.

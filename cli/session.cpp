@@ -79,7 +79,10 @@ class Session {
     }
     const bool reader_left = outputs_.all_closed() && !outputs_.failure();
     const Status status = outputs_.finish();
-    if (outputs_.failure()) faults_.push_back(*outputs_.failure());
+    const bool broke_off = status.counters.samples == 0 &&
+                           std::ranges::count(faults_, ExitStatus::damaged_input, &Error::status) != 0;
+    if (const auto& failure = outputs_.failure(); failure && !(broke_off && failure->lacks_samples()))
+      faults_.push_back(*failure);
     if (plan_.after_input) plan_.after_input(faults_);
     if (!outputs_.recordings().empty() && !reader_left)
       conclude(status, std::chrono::steady_clock::now() - start);

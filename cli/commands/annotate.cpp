@@ -64,7 +64,8 @@ class AnnotateSink final : public ListingSink {
   [[nodiscard]] Error not_found(const Profile& profile) const {
     const std::string name = printable(options_.symbol);
     if (profile.rows.empty())
-      return {ExitStatus::bad_usage, "there are no samples to annotate " + name + " with"};
+      return Error(ExitStatus::bad_usage, "there are no samples to annotate " + name + " with")
+          .for_lack_of_samples();
     if (options_.code.inlined && std::ranges::count(profile.functions, options_.symbol, &Function::name) != 0)
       return {ExitStatus::bad_usage,
               name + " was inlined; name its caller, which `tracepipe report --inline --callers` shows"};
@@ -87,7 +88,8 @@ class AnnotateSink final : public ListingSink {
       warn("the code of " + binary + " is not at hand, so there are only counts; give it with --symfs, " +
            "or the kernel's with --kcore or --vmlinux");
     } else if (std::ranges::none_of(instructions, has_line)) {
-      warn("no source lines were found in " + binary + ": build with -g, or give --symfs its debug file");
+      warn("no source lines were found in " + binary + " for " + printable(annotation.function) +
+           ": build it with -g, or give --symfs its debug file");
     }
     const auto unread = std::ranges::find_if(instructions, [](const AnnotatedInstruction& instruction) {
       return instruction.line && !instruction.source;

@@ -29,7 +29,8 @@ class SharingSink final : public TableSink {
 
   void finish(const Status& status) override {
     const Sharing sharing = counter_.result();
-    if (sharing.total.samples() == 0) throw Error(ExitStatus::bad_usage, why_nothing(sharing));
+    if (sharing.total.samples() == 0)
+      throw Error(ExitStatus::bad_usage, why_nothing(sharing)).for_lack_of_samples();
     warn_of(sharing.without_thread, " left out, as their thread is not known; record with --switch-events");
     warn_of(
         sharing.taken_as_loads,

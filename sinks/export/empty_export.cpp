@@ -35,7 +35,8 @@ Error empty_export_error(std::string_view format, std::string_view path, const C
     message += fmt::format(": the count fell to zero at \"{}\" ({}). {}", stage.what, counts, stage.advice);
     break;
   }
-  return {undecodable ? ExitStatus::damaged_input : ExitStatus::system_failed, message};
+  return Error(undecodable ? ExitStatus::damaged_input : ExitStatus::system_failed, message)
+      .for_lack_of_samples();
 }
 
 }  // namespace tracepipe

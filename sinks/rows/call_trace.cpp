@@ -75,7 +75,8 @@ class CallTraceSink final : public Sink, private CallWatcher {
     writer_->finish(status, 0);
     matched_nothing_ = saw_flow_ && !code_.keeps_all() && !has_shown_;
     if (!saw_flow_ && !closed())
-      throw Error(ExitStatus::system_failed, "--call-trace needs the whole flow of ETM trace, and got none");
+      throw Error(ExitStatus::system_failed, "--call-trace needs the whole flow of ETM trace, and got none")
+          .for_lack_of_samples();
   }
   void describe(Status& status) const override {
     if (matched_nothing_)

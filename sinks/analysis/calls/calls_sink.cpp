@@ -62,7 +62,8 @@ class CallsSink final : public TableSink, private CallWatcher {
       throw Error(
           ExitStatus::system_failed,
           "`calls` needs the whole flow of ETM trace, and got none; record with -e cs_etm//u, store it "
-          "with no --itrace period, and check the filters");
+          "with no --itrace period, and check the filters")
+          .for_lack_of_samples();
     }
     rank_slowest();
     if (timeline_) finish_timeline();

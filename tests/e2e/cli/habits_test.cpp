@@ -90,6 +90,15 @@ TEST_CASE("a range that is read otherwise than it looks draws a warning") {
   CHECK(contains(demo().typed("report spe.tpz --time 2020-03-02T03:12,03:15").err, "its end has no date"));
 }
 
+TEST_CASE("an input that is cut before its first sample is not blamed on how it was recorded") {
+  const std::string command =
+      GENERATE("calls", "c2c", "annotate main", "script --call-trace", "-o lcov:none.info");
+  demo().dir.write("short.data", demo().dir.read("etm.data").substr(0, 1001));
+  const Result result = demo().typed(command + " short.data");
+  INFO(command << "\n" << result.err);
+  CHECK(result.status == 3);
+}
+
 TEST_CASE("what does as it says draws none") {
   const std::string words =
       GENERATE("report spe.tpz --stdio -n --header --ns --no-children --percent-limit 1% --time 1000,",
