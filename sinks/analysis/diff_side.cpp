@@ -14,6 +14,7 @@ struct DiffGatherer::State {
   // What one recording has in the range.
   struct Seen {
     HeaderTracker tracker;
+    std::optional<std::int64_t> first_wall_offset;
     std::optional<std::int64_t> wall_offset;
   };
 
@@ -67,8 +68,10 @@ class Timer final : public Sink {
   [[nodiscard]] bool needs_time_order() const override { return false; }
   void begin(const Recording& /*recording*/) override { state_->recordings.emplace_back(); }
   void anchor(const ClockAnchor& anchor) override {
-    state_->recordings.back().wall_offset =
+    State::Seen& seen = state_->recordings.back();
+    seen.wall_offset =
         static_cast<std::int64_t>((Time(anchor.wall.time_since_epoch()) - anchor.time).count());
+    if (!seen.first_wall_offset) seen.first_wall_offset = seen.wall_offset;
   }
   void consume(const Batch& batch, const Span& span) override {
     state_->recordings.back().tracker.consume(batch, span);
@@ -98,12 +101,27 @@ std::optional<StepTimes> captured_in(const State::Seen& seen, const tpz::TimeSel
   return times;
 }
 
-void remove_overlaps(std::vector<StepTimes>& stretches) {
-  std::ranges::sort(stretches, {}, [](const StepTimes& times) { return times.placed(times.captured_from); });
-  for (Time reached{}; StepTimes & times : stretches) {
-    times.captured_from += std::min(times.captured(), minus(reached, times.placed(times.captured_from)));
-    reached = std::max(reached, times.placed(times.captured_to));
+// Leaves out of a recording's `times` what the steps of the same run already stand for.
+void add_beyond_steps(StepTimes times, const State::Seen& seen, std::span<const StepTimes> steps,
+                      std::vector<StepTimes>& captured) {
+  const auto is_its_own = [&](const StepTimes& step) {
+    const auto has_clock = [&step](std::optional<std::int64_t> offset) {
+      return offset && step.wall_offset &&
+             std::chrono::abs(std::chrono::nanoseconds(*offset - *step.wall_offset)) <
+                 std::chrono::seconds(2);
+    };
+    return step.captured_from <= times.captured_to && times.captured_from < step.captured_to &&
+           (has_clock(seen.first_wall_offset) || has_clock(seen.wall_offset));
+  };
+  const auto own = std::ranges::find_if(steps, is_its_own);
+  for (const StepTimes& step : steps) {
+    if (own == steps.end() || step.stream != own->stream || step.captured() == Time{}) continue;
+    StepTimes before = times;
+    before.captured_to = std::clamp(step.captured_from, times.captured_from, times.captured_to);
+    if (before.captured() != Time{}) captured.push_back(before);
+    times.captured_from = std::clamp(step.captured_to, times.captured_from, times.captured_to);
   }
+  captured.push_back(times);
 }
 
 }  // namespace
@@ -126,18 +144,16 @@ DiffSide DiffGatherer::take() const {
     captured.insert(captured.end(), summary.steps.begin(), summary.steps.end());
     if (summary.continued && !summary.steps.empty()) summarised = summary.steps.back().to;
   }
-  std::vector<StepTimes> sampled;
+  // A history knows of quiet times too, which samples cannot show.
+  std::vector<StepTimes> in_ring;
+  for (const Summary& summary : state_->summaries) {
+    if (summary.on_wall_clock) in_ring.insert(in_ring.end(), summary.in_ring.begin(), summary.in_ring.end());
+  }
+  captured.insert(captured.end(), in_ring.begin(), in_ring.end());
   for (const State::Seen& seen : state_->recordings) {
     if (const std::optional times = captured_in(seen, state_->selection, summarised))
-      sampled.push_back(*times);
+      add_beyond_steps(*times, seen, in_ring, captured);
   }
-  // A history knows of quiet times too, which samples cannot show.
-  for (const Summary& summary : state_->summaries) {
-    if (!summary.on_wall_clock) continue;
-    sampled.insert(sampled.end(), summary.in_ring.begin(), summary.in_ring.end());
-    remove_overlaps(sampled);
-  }
-  captured.insert(captured.end(), sampled.begin(), sampled.end());
   for (const StepTimes& times : captured) side.captured += times.captured();
 
   const Form form = state_->selection.form();

@@ -45,12 +45,12 @@ std::set<std::string> known_hosts(const std::vector<std::string>& hosts) {
 }  // namespace
 
 std::optional<WallTime> TimeCovered::wall_time_of(Time time) const {
-  if (rows_on_wall_clock && time >= kFirstWallTime) return WallTime(std::chrono::nanoseconds(time));
+  if (is_on_wall_clock(time)) return WallTime(std::chrono::nanoseconds(time));
   return anchor && time != kNoTime ? std::optional(wall_time(*anchor, time)) : std::nullopt;
 }
 
 Time TimeCovered::perf_time_of(Time time) const {
-  if (!rows_on_wall_clock || time < kFirstWallTime || !anchor) return time;
+  if (!is_on_wall_clock(time) || !anchor) return time;
   // The first row can start before the machine did.
   return std::max(minus(time + anchor->time, Time(anchor->wall.time_since_epoch())), Time{1});
 }

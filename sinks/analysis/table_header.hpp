@@ -25,6 +25,9 @@ struct TimeCovered {
   bool rows_on_wall_clock = false;  // Rows have times since 1970, if their recording knows those.
 
   // Of a row's time.
+  [[nodiscard]] bool is_on_wall_clock(Time time) const {
+    return rows_on_wall_clock && time != kNoTime && (wall || time >= kFirstWallTime);
+  }
   [[nodiscard]] std::optional<WallTime> wall_time_of(Time time) const;
   // It stays on the wall clock if the recordings have no one clock of perf's.
   [[nodiscard]] Time perf_time_of(Time time) const;

@@ -21,8 +21,14 @@ void Timeline::begin() {
 }
 
 void Timeline::anchor(const ClockAnchor& anchor) {
+  const auto offset = static_cast<std::int64_t>((Time(anchor.wall.time_since_epoch()) - anchor.time).count());
+  // What follows a setting of the wall clock lies elsewhere, perhaps before all the rest.
+  if (const Offset known = stretches_.back().offset;
+      known &&
+      std::chrono::abs(std::chrono::nanoseconds(offset - *known)) > std::chrono::seconds(2) + anchor.error)
+    begin();
   Stretch& stretch = stretches_.back();
-  stretch.offset = static_cast<std::int64_t>((Time(anchor.wall.time_since_epoch()) - anchor.time).count());
+  stretch.offset = offset;
   if (!stretch.first_offset) stretch.first_offset = stretch.offset;
 }
 
