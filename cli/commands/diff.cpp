@@ -14,6 +14,16 @@
 namespace tracepipe {
 namespace {
 
+bool were_widened_into_each_other(const TableHeader& one, const TableHeader& other) {
+  const auto was_widened = [](const TableHeader& header) {
+    return std::ranges::any_of(header.notes, [](const auto& note) { return note.first == "Widened"; });
+  };
+  if (!was_widened(one) && !was_widened(other)) return false;
+  if (one.time.wall && other.time.wall)
+    return one.time.wall->first < other.time.wall->second && other.time.wall->first < one.time.wall->second;
+  return one.time.first < other.time.last && other.time.first < one.time.last;
+}
+
 class DiffCommand final : public Command {
  public:
   [[nodiscard]] CommandInfo info() const override {
@@ -79,6 +89,9 @@ tracepipe diff old.tpz new.tpz -o change.svg)",
         gather(options, options.inputs.front(), baseline_, "the baseline, which --baseline chooses",
                unfiltered || after->header.samples == 0);
     if (!before) return status_;
+    if (!two && were_widened_into_each_other(before->header, after->header))
+      say_warning(
+          "widened to whole steps, the two ranges overlap, which hides changes; choose ranges further apart");
     warn_of_what_lacks(*before, *after, report, symbols);
     if (!symbols.empty()) {
       for (DiffSide* side : {&*before, &*after})

@@ -42,17 +42,18 @@ void narrow(Filter& filter, const QueryString& query) {
     choose("dso", filter.dsos, is_typed ? *typed : binary, is_typed || filter.dsos.empty());
   }
   if (const std::string container = query["container"]; !container.empty()) {
-    choose("container", filter.containers, container,
+    choose("container", filter.containers, pattern_for(container),
            Filter{.containers = filter.containers}.keeps_cgroup("/", container));
   }
 }
 
 void narrow_to_host(clickhouse::Labels& labels, const std::string& host) {
-  const std::pair chosen(std::string(clickhouse::kHostLabel), host);
-  const bool kept = std::ranges::count(labels, chosen) != 0;
-  if (std::erase_if(labels, [&](const auto& label) { return label.first == chosen.first; }) != 0 && !kept)
+  const auto is_host = [](const auto& label) { return label.first == clickhouse::kHostLabel; };
+  const bool kept = std::ranges::any_of(
+      labels, [&](const auto& label) { return is_host(label) && matches_pattern(label.second, host); });
+  if (std::erase_if(labels, is_host) != 0 && !kept)
     throw Error(ExitStatus::bad_usage, "that host is outside tracepipe's own --label");
-  labels.push_back(chosen);
+  labels.emplace_back(clickhouse::kHostLabel, pattern_for(host));
 }
 
 class Answerer {

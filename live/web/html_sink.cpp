@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/names.hpp"
 #include "base/output_file.hpp"
 #include "base/printable.hpp"
 #include "base/quoting.hpp"
@@ -105,7 +106,7 @@ class HtmlSink final : public Sink, public SummarySink {
     const Table table = make_table(functions, events_of(functions).front(), TableOf::functions);
     Annotator annotator(sources_, recording_.architecture);
     for (const TableRow& row : std::span(table.rows).first(std::min(table.rows.size(), kListedFunctions))) {
-      std::vector<FunctionPlace> places = find_functions(profile, row.name);
+      std::vector<FunctionPlace> places = find_functions(profile, pattern_for(row.name));
       std::erase_if(places, [&](const FunctionPlace& place) {
         return printable(file_name_of(profile[place.module].path)) != row.place;
       });

@@ -68,10 +68,6 @@ void note_what_is_lacking(Summary& summary) {
     summary.notes.emplace_back("Steps", "each step counts at the time of its start");
 }
 
-std::string pause_text(const std::pair<WallTime, WallTime>& pause) {
-  return format_local_time(pause.first, 0) + " to " + format_local_time(pause.second, 0);
-}
-
 }  // namespace
 
 bool HistoryInput::is_at(const std::string& path) {
@@ -178,6 +174,7 @@ std::string HistoryInput::samples_start() const {
 
 Summary HistoryInput::sum(const Grouping& grouping, const Filter& filter) {
   Summary summary{.in_ring = sampled_steps(),
+                  .has_ring = has_ring_,
                   .on_wall_clock = !steps_.empty() && std::ranges::all_of(steps_, is_dated)};
   ProfileBuilder builder(grouping);
   unsigned latency_bits = kAllLatencyBits;
@@ -277,31 +274,14 @@ void HistoryInput::add_notes(Summary& summary, unsigned latency_bits) const {
     return !on_wall.empty() && !on_wall.overlaps({Time(pause.first.time_since_epoch()),
                                                   Time(pause.second.time_since_epoch()) - Time{1}});
   });
-  if (!pauses.empty()) {
-    note("Missing", fmt::format("no capture from {}{}", pause_text(pauses.front()),
-                                pauses.size() > 1 ? ", nor in " + counted(pauses.size() - 1, "later stretch",
-                                                                          "later stretches")
-                                                  : ""));
-  }
+  if (!pauses.empty()) note("Missing", pauses_note(pauses));
   if (latency_bits < kAllLatencyBits) note("Latency", latency_note(latency_bits));
 }
 
 std::vector<std::pair<WallTime, WallTime>> pauses_between(std::span<const HistoryInput::Step> steps) {
-  constexpr Time kLeastPause = 1s;
-  std::vector<std::pair<Time, Time>> captured;
-  for (const HistoryInput::Step& step : steps) {
-    const StepTimes& times = step.times;
-    if (times.wall_offset && times.captured() != Time{})
-      captured.emplace_back(times.placed(times.captured_from), times.placed(times.captured_to));
-  }
-  std::ranges::sort(captured);
-  std::vector<std::pair<WallTime, WallTime>> pauses;
-  for (Time reached = captured.empty() ? Time{} : captured.front().first; const auto& [from, to] : captured) {
-    if (from > plus(reached, kLeastPause))
-      pauses.emplace_back(std::chrono::nanoseconds(reached), std::chrono::nanoseconds(from));
-    reached = std::max(reached, to);
-  }
-  return pauses;
+  std::vector<StepTimes> times(steps.size());
+  std::ranges::transform(steps, times.begin(), &HistoryInput::Step::times);
+  return pauses_between(times);
 }
 
 }  // namespace tracepipe

@@ -66,7 +66,6 @@ class HistoryInput {
   std::vector<std::string> warnings_;
 };
 
-// The stretches between these steps in which no capture ran, where the wall clock tells.
 [[nodiscard]] std::vector<std::pair<WallTime, WallTime>> pauses_between(
     std::span<const HistoryInput::Step> steps);
 

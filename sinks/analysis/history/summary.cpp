@@ -35,7 +35,8 @@ void Summary::add_to(TableHeader& header) const {
   }
   header.time = tracker.header({}).time;
 
-  if (!hosts.empty() && !header.hosts.empty() && (continued || header.samples == 0)) header.hosts.pop_back();
+  if (!hosts.empty() && !header.hosts.empty() && (!has_ring || continued || header.samples == 0))
+    header.hosts.pop_back();
   header.hosts.insert(header.hosts.begin(), hosts.begin(), hosts.end());
   header.samples += samples;
   header.counters.lost_records += lost_records;
@@ -54,6 +55,30 @@ std::string too_fine_for_summaries(const Grouping& grouping) {
   if (grouping.cpu) return "--sort cpu";
   if (grouping.lines) return "--sort srcline";
   return grouping.data != DataKey::none ? "a table of data addresses" : "";
+}
+
+std::vector<std::pair<WallTime, WallTime>> pauses_between(std::span<const StepTimes> steps) {
+  constexpr Time kLeastPause = std::chrono::seconds(1);
+  std::vector<std::pair<Time, Time>> captured;
+  for (const StepTimes& times : steps) {
+    if (times.wall_offset && times.captured() != Time{})
+      captured.emplace_back(times.placed(times.captured_from), times.placed(times.captured_to));
+  }
+  std::ranges::sort(captured);
+  std::vector<std::pair<WallTime, WallTime>> pauses;
+  for (Time reached = captured.empty() ? Time{} : captured.front().first; const auto& [from, to] : captured) {
+    if (from > plus(reached, kLeastPause))
+      pauses.emplace_back(std::chrono::nanoseconds(reached), std::chrono::nanoseconds(from));
+    reached = std::max(reached, to);
+  }
+  return pauses;
+}
+
+std::string pauses_note(std::span<const std::pair<WallTime, WallTime>> pauses) {
+  return fmt::format(
+      "no capture from {} to {}{}", format_local_time(pauses.front().first, 0),
+      format_local_time(pauses.front().second, 0),
+      pauses.size() > 1 ? ", nor in " + counted(pauses.size() - 1, "later stretch", "later stretches") : "");
 }
 
 std::string rare_rows_note(std::uint64_t samples) {

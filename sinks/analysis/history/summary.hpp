@@ -57,6 +57,7 @@ struct Summary {
   std::uint64_t lost_samples = 0;
   // What the capture is known to have covered of the time for which the ring has the samples.
   std::vector<StepTimes> in_ring;
+  bool has_ring = false;
   bool on_wall_clock = false;                              // The times of its rows are since 1970.
   bool continued = false;                                  // Samples of its last run follow.
   std::vector<std::pair<std::string, std::string>> notes;  // As in a TableHeader.
@@ -83,6 +84,11 @@ class SummarySink {
 
 // The sort key that makes a grouping too fine for summaries, as "--sort pid"; else nothing.
 [[nodiscard]] std::string too_fine_for_summaries(const Grouping& grouping);
+
+// The stretches between these steps in which no capture ran, where the wall clock tells.
+[[nodiscard]] std::vector<std::pair<WallTime, WallTime>> pauses_between(std::span<const StepTimes> steps);
+// For at least one.
+[[nodiscard]] std::string pauses_note(std::span<const std::pair<WallTime, WallTime>> pauses);
 
 // For samples that a filter left out, in rows that have lost the names that it asks for.
 [[nodiscard]] std::string rare_rows_note(std::uint64_t samples);

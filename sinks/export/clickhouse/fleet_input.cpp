@@ -47,6 +47,11 @@ FleetInput::FleetInput(Url url, Question question)
     set_range(reached);
   if (widenings != 0)
     outline_.notes.emplace_back("Widened", "the range of --time was widened to whole steps");
+  if (const std::vector pauses = pauses_between(outline_.steps); !pauses.empty())
+    outline_.notes.emplace_back("Missing", pauses_note(pauses));
+  if (outline_.steps.empty() && !question_.labels.empty())
+    warnings_.emplace_back(
+        "--label matches no host in that time; `tracepipe info` lists a fleet's hosts and labels");
   find_hosts_and_losses();
 }
 

@@ -79,6 +79,14 @@ void check_mixed_steps(const Port& server) {
               minutes(host, 0, 15, 6));
   }
   CHECK(reported(url, "host", {"--time", "2026-03-02T00:07Z+1m"}) == Counts{{"1m", 30}, {"5m", 30}});
+  CHECK(contains(
+      run_tracepipe({"diff", url, "--time", "2026-03-02T00:08Z+1m", "--baseline", "2026-03-02T00:06Z+1m"})
+          .err,
+      "the two ranges overlap"));
+  CHECK(contains(run_tracepipe({"report", url, "--label", "host=none"}).err, "matches no host"));
+  ModelledHost later(dir, 20, 20);
+  output_of(sending(dir, url), minutes(later, 20, 21));
+  CHECK(contains(output({"report", url}), "Missing: no capture from "));
   CHECK(contains(run_tracepipe({"report", url, "--comm", "apps"}).err, "did you mean app?"));
 }
 TEST_ON_BOTH_ENGINES("hosts with different steps are counted for the same time", check_mixed_steps)
@@ -92,12 +100,13 @@ TEST_CASE("the page answers for a fleet", "[fleet]") {
     output_of(sending(dir, url, {"--label", "host=" + name}), minutes(host, 0, 2));
   }
   Child view(support::tracepipe(
-      {"view", url, "--label", "host=b", "--credentials", dir.write("login", "reader:open sesame")}));
+      {"view", url, "--label", "host=b*", "--credentials", dir.write("login", "reader:open sesame")}));
   const std::string query = "http://127.0.0.1:" + port_of(view) + "/internal/query?what=";
   CHECK(contains(live_test::curl({query + "survey"}), R"(["app",120])"));
   const std::string profile = live_test::curl({query + "profile"});
   CHECK(contains(profile, "caller_b"));
   CHECK(!contains(profile, "caller_a"));
+  CHECK(contains(live_test::curl({query + "profile&host=b"}), "caller_b"));
   CHECK(contains(live_test::curl({query + "profile&host=a"}), "outside tracepipe's own --label"));
 
   Child whole(support::tracepipe({"view", url}));
