@@ -3,11 +3,6 @@
 #include <utility>
 
 namespace tracepipe {
-namespace {
-
-constexpr std::size_t kMostListed = 4096;
-
-}  // namespace
 
 BinaryUse* Tally::use_of(const Binary& binary, std::size_t limit) {
   const BinaryIdentity& identity = binary.identity();

@@ -21,6 +21,8 @@ struct BinaryUse {
 // Counts what has been decoded or read, before any filter.
 class Tally {
  public:
+  static constexpr std::size_t kMostListed = 4096;  // Binaries, besides those that cost trace.
+
   void add_mappings(const Batch& batch);
   void add(const Batch& batch, const Span& span);
   void add(const Tally& other);

@@ -86,8 +86,8 @@ class NamesCheck final : public Watcher<Nameless> {
                        percent(loss->samples), advice_for(loss->binary)));
     }
     if (losses.size() > kMostNamed)
-      warn(fmt::format("{} more binaries are missing; `tracepipe info` lists them",
-                       losses.size() - kMostNamed));
+      warn(fmt::format("{}{} more binaries are missing; `tracepipe info` lists them",
+                       losses.size() == kMostKept ? "at least " : "", losses.size() - kMostNamed));
     if (found.counts_unmapped && percent(found.unmapped) >= kLeastUnmappedPercent) {
       warn(
           fmt::format("{:.1f}% of the samples have no names, as the recording does not say what was mapped "

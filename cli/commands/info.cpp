@@ -91,6 +91,7 @@ void add_binaries(std::string& text, const Tally& tally) {
                         use.identity.build_id.empty() ? "-" : printable(use.identity.build_id),
                         printable(use.identity.path), note);
   }
+  if (tally.binaries().size() >= Tally::kMostListed) text += "  (there may be more than are listed)\n";
 }
 
 std::string info_text(const std::vector<Recording>& recordings, const Status& status, const Tally& tally,

@@ -1,5 +1,7 @@
 #include "decode/binaries/binary_store.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <map>
@@ -283,6 +285,8 @@ std::string advice_for(const BinaryIdentity& binary) {
     return "a module's code can only be read from memory; give --kcore from the boot that was recorded";
   if (binary.path == "[vdso]")
     return "not found; put the recording kernel's vdso.so at the top of a --symfs folder";
+  if (binary.build_id.empty() && access(binary.path.c_str(), F_OK) == 0)
+    return "nothing says that the file here is the one that ran; give --symfs / if it is, or else its folder";
   return binary.build_id.empty() ? "not found; give --symfs a folder that holds it under this path"
                                  : "not found; give --symfs a folder that holds it, under any name";
 }

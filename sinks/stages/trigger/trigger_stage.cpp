@@ -227,8 +227,10 @@ class TriggerStage final : public ForwardingSink, private CallWatcher {
                     .start = start,
                     .from = minus(start, options_.before)};
     if (lost_until != kNoTime && lost_until >= trigger.from) {
-      trigger.missing = minus(lost_until + Time{1}, std::max(trigger.from, first_time_));
+      trigger.missing = minus(lost_until + Time{1}, std::max({trigger.from, first_time_, kept_until_}));
       trigger.from = lost_until + Time{1};
+    }
+    if (trigger.missing != Time{}) {
       warnings_.push_back(
           fmt::format("the look-back was too short for the trigger at {}: its first {} of trace were gone; "
                       "raise --memory, or lower --before",
@@ -254,6 +256,7 @@ class TriggerStage final : public ForwardingSink, private CallWatcher {
     trigger.to =
         std::max({plus(plus(trigger.start, trigger.duration), options_.after), ending.dated, trigger.from});
     counts_.latest[raw(trigger.cause)] = {trigger.start, trigger.duration};
+    kept_until_ = std::max(kept_until_, trigger.to);
     gate_.add(origin, std::move(trigger));
   }
 
@@ -324,6 +327,7 @@ class TriggerStage final : public ForwardingSink, private CallWatcher {
     gate_.reset();
     now_ = reached_ = newest_read_ = lost_until_ = kNoTime;
     first_time_ = kEndOfTime;
+    kept_until_ = {};
     limits_.forget_times();
   }
 
@@ -366,6 +370,7 @@ class TriggerStage final : public ForwardingSink, private CallWatcher {
   Time now_ = kNoTime;
   Time reached_ = kNoTime;  // By the end of the latest run.
   Time first_time_ = kEndOfTime;
+  Time kept_until_{};          // The end of the latest window.
   Time lost_until_ = kNoTime;  // The newest that was dropped while it could still be wanted.
   Time newest_read_ = kNoTime;
   TriggerCounts counts_;
