@@ -20,7 +20,9 @@ function listenToNarrowing(address) {
 
 /** @type {(view: View, choices: Choices | undefined) => void} */
 function drawNarrowing(view, choices) {
-  const { hosts = [], containers = [], names = [], threads = [], cpus = [] } = choices ?? {};
+  /** @type {Choices} */
+  const none = { hosts: [], containers: [], names: [], threads: [], cpus: [] };
+  const { hosts, containers, names, threads, cpus } = choices ?? none;
   /** @type {Map<number, string>} */
   const processes = new Map();
   for (const [pid, tid, name] of threads) {
