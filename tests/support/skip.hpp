@@ -14,5 +14,8 @@
   } while (false)
 
 #define SKIP_WITHOUT_TOOL(name) SKIP_UNLESS(support::has_tool(name), std::string(name) + " is not installed")
+#define SKIP_IF_EMULATED(reason) SKIP_UNLESS(support::tracepipe().size() == 1, reason)
+// The page's server runs its own program again for each query.
+#define SKIP_WITHOUT_QUERIES() SKIP_IF_EMULATED("an emulated program cannot start itself")
 #define SKIP_WITHOUT_CORPUS() \
   SKIP_UNLESS(support::corpus_path(), "the corpus is absent; set TRACEPIPE_CORPUS")

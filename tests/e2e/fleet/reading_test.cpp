@@ -93,6 +93,7 @@ TEST_ON_BOTH_ENGINES("hosts with different steps are counted for the same time",
 
 TEST_CASE("the page answers for a fleet", "[fleet]") {
   SKIP_WITHOUT_CLICKHOUSE();
+  SKIP_WITHOUT_QUERIES();
   const TempDir dir;
   const std::string url = debian_server().url("page");
   for (const std::string name : {"a", "b"}) {

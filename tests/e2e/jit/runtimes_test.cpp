@@ -23,6 +23,7 @@ constexpr std::string_view kJava = R"(public class Fib {
   }
 })";
 
+constexpr const char* kOtherMachine = "under an emulator, what perf records here is another machine's";
 constexpr const char* kRecord = "perf record -q -N -e cpu-clock:u -F 2000 ";
 
 struct RuntimeBench : JitBench {
@@ -69,6 +70,7 @@ TEST_CASE_METHOD(RuntimeBench, "a runtime's map gives the names that perf gives"
       {{"node --perf-basic-prof fib.js", "fibJs"},
        {"java -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit Fib.java", "fibJava"}}));
   SKIP_WITHOUT_TOOL(function == "fibJs" ? "node" : "javac");
+  SKIP_IF_EMULATED(kOtherMachine);
   SKIP_UNLESS(can_record(), "perf may not record here");
   std::ignore = shell(kRecord + ("-o perf.data " + command + " > pid"));
   const auto expected = counts_of(symbols_by_perf(shell("perf script -f -i perf.data -F ip,sym")), function);
@@ -78,6 +80,7 @@ TEST_CASE_METHOD(RuntimeBench, "a runtime's map gives the names that perf gives"
 
 TEST_CASE_METHOD(RuntimeBench, "record asks a JVM for its map", "[jit]") {
   SKIP_WITHOUT_TOOL("javac");
+  SKIP_IF_EMULATED(kOtherMachine);
   SKIP_UNLESS(can_record(), "perf may not record here");
   // It goes on for a while after the map has been written.
   dir.write("Wait.java", R"(public class Wait {
@@ -99,6 +102,7 @@ TEST_CASE_METHOD(RuntimeBench, "record asks a JVM for its map", "[jit]") {
 
 TEST_CASE_METHOD(RuntimeBench, "node's dump gives lines, and the names that perf finds in its map", "[jit]") {
   SKIP_WITHOUT_TOOL("node");
+  SKIP_IF_EMULATED(kOtherMachine);
   SKIP_UNLESS(can_record(), "perf may not record here");
   std::ignore = shell(std::string(kRecord) + "-o perf.data node --perf-prof --perf-basic-prof fib.js > pid");
   const auto expected = counts_of(symbols_by_perf(shell("perf script -f -i perf.data -F ip,sym")), "fibJs");
@@ -111,6 +115,7 @@ TEST_CASE_METHOD(RuntimeBench, "node's dump gives lines, and the names that perf
 TEST_CASE_METHOD(RuntimeBench, "a container's files are found while it runs, and its links stay inside",
                  "[jit]") {
   SKIP_WITHOUT_TOOL("node");
+  SKIP_IF_EMULATED(kOtherMachine);
   SKIP_UNLESS(can_record() && run_shell("unshare -mpf true").status == 0, "perf and namespaces are needed");
   // The link leads to the map only if it is followed within the container's root.
   const auto [prepare, flag] =
@@ -139,6 +144,7 @@ TEST_CASE_METHOD(RuntimeBench, "a container's files are found while it runs, and
 TEST_CASE_METHOD(RuntimeBench,
                  "code that node adds to its dump only as it exits has names in the stored file", "[jit]") {
   SKIP_WITHOUT_TOOL("node");
+  SKIP_IF_EMULATED(kOtherMachine);
   SKIP_UNLESS(can_record(), "perf may not record here");
   dir.write("long.js",
             std::string(kScript) + "for (const end = Date.now() + 1000; Date.now() < end;) fibJs(25);");

@@ -251,6 +251,7 @@ void check_etm_and_files(const support::TempDir& dir, const Browser& browser) {
 
 TEST_CASE("the page in a browser", "[page][heavy]") {
   SKIP_WITHOUT_TOOL("curl");
+  SKIP_WITHOUT_QUERIES();
   SKIP_WITHOUT_TOOL("chromedriver");
   const support::TempDir dir;
   const Browser browser(dir);

@@ -35,6 +35,7 @@ std::uint64_t sum_of(const json& rows, std::size_t column) {
 
 TEST_CASE("view answers for a range of time from samples and from summaries", "[view]") {
   SKIP_WITHOUT_TOOL("curl");
+  SKIP_WITHOUT_QUERIES();
   const support::TempDir dir;
   const e2e::ModelledHost host = store_night(dir, 20);
   const std::string busy = "time=2026-03-02T00:10Z%2B2m";
@@ -74,6 +75,7 @@ TEST_CASE("view answers for a range of time from samples and from summaries", "[
 
 TEST_CASE("the page follows a ring only if --time has no end", "[view]") {
   SKIP_WITHOUT_TOOL("curl");
+  SKIP_WITHOUT_QUERIES();
   const support::TempDir dir;
   store_night(dir, 20);
   const auto follows = [&](const std::string& time) {
@@ -87,6 +89,7 @@ TEST_CASE("the page follows a ring only if --time has no end", "[view]") {
 
 TEST_CASE("view keeps to its token and its filters, and refuses at once what it cannot read", "[view]") {
   SKIP_WITHOUT_TOOL("curl");
+  SKIP_WITHOUT_QUERIES();
   const support::TempDir dir;
   const std::string recording = dir.write("perf.data", Recorder(dir).sample(Recorder::parse, 3).take());
   const Listener locked({"view", recording, "--token-file", dir.write("token", "0123456789abcdef")});
@@ -111,6 +114,7 @@ TEST_CASE("view keeps to its token and its filters, and refuses at once what it 
 
 TEST_CASE("a capture answers from what it stores, and tells the page why it failed", "[view]") {
   SKIP_WITHOUT_TOOL("curl");
+  SKIP_WITHOUT_QUERIES();
   const support::TempDir dir;
   Recorder recorder(dir);
   Listener capture(dir, {"--flush", "50ms", "--window", "0"});

@@ -156,7 +156,7 @@ TEST_CASE("the main job runs from the unpacked .deb", "[package]") {
 
 TEST_CASE("the service's command captures with a real perf, and stops cleanly", "[package]") {
   SKIP_WITHOUT_TOOL("perf");
-  SKIP_UNLESS(support::tracepipe().size() == 1, "the script cannot start an emulated program");
+  SKIP_IF_EMULATED("the script cannot start an emulated program");
   SKIP_UNLESS(run_shell("perf record -e cpu-clock:u --buildid-mmap -o - -- true").status == 0,
               "perf may not record here");
   const TempDir dir;

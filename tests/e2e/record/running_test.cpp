@@ -232,6 +232,7 @@ TEST_CASE("record stops before the disk is full, with a whole file") {
 
 TEST_CASE("a program that starts on a CPU which perf -C leaves out is found in /proc") {
   SKIP_WITHOUT_REAL_PERF("-C 1");
+  SKIP_IF_EMULATED("under an emulator, what perf records here is another machine's");
   SKIP_UNLESS(run({"taskset", "-c", "0", "taskset", "-c", "1", "true"}).status == 0, "it takes two CPUs");
   const TempDir dir;
   std::filesystem::copy_file("/bin/bash", dir / "mover");
@@ -247,7 +248,7 @@ TEST_CASE("a program that starts on a CPU which perf -C leaves out is found in /
 }
 
 TEST_CASE("live SPE of a process with no mapping is named from /proc, and old SPE is not") {
-  SKIP_UNLESS(tracepipe().size() == 1, "/proc shows the emulator's mappings");
+  SKIP_IF_EMULATED("/proc shows the emulator's mappings");
   const bool live = GENERATE(true, false);
   timespec clock{};
   clock_gettime(CLOCK_MONOTONIC_RAW, &clock);
