@@ -71,14 +71,18 @@ std::optional<MissedPrograms::Found> MissedPrograms::check(const KernelRecord& r
   const auto explains = [address](const MappingRequest& each) { return address - each.start < each.length; };
   if (unexplained && std::ranges::none_of(found.mappings, explains)) return std::nullopt;
   if (found.mappings.empty()) looks.next = kEndOfTime;
+  const bool same_file = !unknown && std::ranges::any_of(found.mappings, [&](const MappingRequest& each) {
+    return each.path.starts_with(space->program_at(time));
+  });
   const std::size_t unchanged = std::erase_if(found.mappings, [&](const MappingRequest& each) {
     return space != nullptr &&
            std::ranges::any_of(space->mapped_at(time, each.start, 1), [&](const MappingPtr& known) {
              return each.inode == 0 || each.path.starts_with(known->binary->path());
            });
   });
-  // An exec moves everything, but for the page that x86 keeps at a fixed address.
-  if (!found.mappings.empty() && unchanged <= 1 && looks.replaced_at == kNoTime) {
+  // An exec of the same file shows only by moving everything, but for the page that x86 keeps in one place.
+  const bool replaced = !same_file || unchanged <= 1;
+  if (!found.mappings.empty() && replaced && looks.replaced_at == kNoTime) {
     looks.replaced_at = time;
     looks.certain_at = now;
   }

@@ -237,10 +237,15 @@ TEST_CASE("a program that starts on a CPU which perf -C leaves out is found in /
   const TempDir dir;
   std::filesystem::copy_file("/bin/bash", dir / "mover");
   dir.write("work", "taskset -p -c 1 $$ >/dev/null; while :; do :; done");
+  // perf sees the shell, but by the time that tracepipe asks /proc about it, it is usually the mover.
+  dir.write("start", "exec taskset -c 0 ./mover work");
+  // Unless addresses are random, the exec leaves the libraries where they were.
+  const bool fixed = GENERATE(false, true) && run({"setarch", "-R", "true"}).status == 0;
+  const std::string layout = fixed ? "setarch -R " : "";
   Child child(
       shell_command(
-          "mkfifo control; perf record --no-bpf-event -e cpu-clock -C 1 --control fifo:control -o - -- "
-          "taskset -c 0 ./mover work | " +
+          "mkfifo control; perf record --no-bpf-event -e cpu-clock -C 1 --control fifo:control -o - -- " +
+          layout + "taskset -c 1 sh start | " +
           shell_words(tracepipe(
               {"script", "--control", "control", "--flush", "20ms", "--window", "20ms", "--comm", "mover"}))),
       {.folder = dir.path()});
