@@ -24,9 +24,9 @@ class SummaryReaders {
     tpz::Summarised summarised;            // but for these.
     Recording recording;                   // What the history says of it.
     std::optional<std::uint64_t> samples;  // That the sinks were given, if they took summaries.
-    std::optional<Profile>
-        unfiltered;       // The names in the steps, if they have samples and the filters keep none.
-    std::string account;  // For the closing summary.
+    std::string account;                   // For the closing summary.
+    // The names in the steps, if they have samples and the filters keep none.
+    std::optional<Profile> unfiltered;
     std::vector<std::string> warnings;
     std::vector<std::string> damage;
   };

@@ -228,7 +228,11 @@ class Session {
     if (!history.account.empty()) history_accounts_.push_back(history.account);
     summaries_answer_ = summaries_answer_ || history.samples.value_or(0) != 0;
     request.summarised = history.summarised;
-    history.has_ring ? read_stored(request) : outputs_.begin(history.recording, false);
+    if (history.has_ring) {
+      read_stored(request);
+    } else {
+      outputs_.begin(history.recording, false);
+    }
     if (history.unfiltered && plan_.checks_filter && outputs_.status().counters.samples == 0) {
       for (const std::string& reason : why_no_summary_matches(*history.unfiltered, options_->filter))
         outputs_.warn(reason);

@@ -27,6 +27,9 @@ struct Recording {
   bool operator==(const Recording&) const = default;
 };
 
+// Offsets that are further apart than this show that the wall clock was set, and not that it drifted.
+inline constexpr std::chrono::seconds kLeastClockSetting{2};
+
 // One instant on both perf's clock and the wall clock.
 struct ClockAnchor {
   enum class Source : std::uint8_t {
@@ -38,6 +41,9 @@ struct ClockAnchor {
   Time error{};  // The true wall time is within this much of `wall`.
   Source source = Source::perf;
 
+  // Add it to a time on perf's clock to get the time since 1970. It wraps around if that is the earlier.
+  [[nodiscard]] Time offset() const { return Time(wall.time_since_epoch()) - time; }
+  [[nodiscard]] std::int64_t signed_offset() const { return static_cast<std::int64_t>(offset().count()); }
   bool operator==(const ClockAnchor&) const = default;
 };
 

@@ -111,8 +111,7 @@ class ViewCheck final : public Watcher<Lacking> {
         std::ranges::count_if(filters_in(recording.filter), cuts_code) > (cuts_code_itself_ ? 1 : 0)) {
       warn(
           "the input was stored with --dso or --symbols, which cut all other code out, so durations, call "
-          "stacks "
-          "and coverage are not to be trusted; store it without them, and filter when reading");
+          "stacks and coverage are not to be trusted; store it without them, and filter when reading");
     }
     const Itrace& view = view_ ? *view_ : stored;
     if (chain_field_ && trace_ == TraceKind::etm && view.call_stack == 0)

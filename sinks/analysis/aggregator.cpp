@@ -253,9 +253,7 @@ const Grouping& Aggregator::grouping() const { return impl_->grouping(); }
 bool Aggregator::needs_time_order() const { return builds_stacks(grouping()); }
 bool Aggregator::takes_marks() const { return impl_->takes_marks(); }
 void Aggregator::begin(std::string_view host) { impl_->begin(host); }
-void Aggregator::use_wall_clock(const ClockAnchor& anchor) {
-  impl_->set_clock_offset(Time(anchor.wall.time_since_epoch()) - anchor.time);
-}
+void Aggregator::use_wall_clock(const ClockAnchor& anchor) { impl_->set_clock_offset(anchor.offset()); }
 void Aggregator::consume(const Batch& batch, const Span& span) { impl_->consume(batch, span); }
 std::uint32_t Aggregator::consume_records(const Batch& batch, const Span& span, Time from, Time length) {
   return impl_->consume_records(batch, span, from, length);

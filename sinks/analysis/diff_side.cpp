@@ -69,8 +69,7 @@ class Timer final : public Sink {
   void begin(const Recording& /*recording*/) override { state_->recordings.emplace_back(); }
   void anchor(const ClockAnchor& anchor) override {
     State::Seen& seen = state_->recordings.back();
-    seen.wall_offset =
-        static_cast<std::int64_t>((Time(anchor.wall.time_since_epoch()) - anchor.time).count());
+    seen.wall_offset = anchor.signed_offset();
     if (!seen.first_wall_offset) seen.first_wall_offset = seen.wall_offset;
   }
   void consume(const Batch& batch, const Span& span) override {
@@ -107,8 +106,7 @@ void add_beyond_steps(StepTimes times, const State::Seen& seen, std::span<const 
   const auto is_its_own = [&](const StepTimes& step) {
     const auto has_clock = [&step](std::optional<std::int64_t> offset) {
       return offset && step.wall_offset &&
-             std::chrono::abs(std::chrono::nanoseconds(*offset - *step.wall_offset)) <
-                 std::chrono::seconds(2);
+             std::chrono::abs(std::chrono::nanoseconds(*offset - *step.wall_offset)) < kLeastClockSetting;
     };
     return step.captured_from <= times.captured_to && times.captured_from < step.captured_to &&
            (has_clock(seen.first_wall_offset) || has_clock(seen.wall_offset));

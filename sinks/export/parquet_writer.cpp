@@ -124,9 +124,7 @@ class ParquetWriter final : public RowWriter {
  private:
   static constexpr std::size_t kMostHeldBytes = std::size_t{16} << 20U;
 
-  [[nodiscard]] Time wall_time_of(Time time) const {
-    return anchor_ ? Time(anchor_->wall.time_since_epoch()) + (time - anchor_->time) : time;
-  }
+  [[nodiscard]] Time wall_time_of(Time time) const { return anchor_ ? time + anchor_->offset() : time; }
 
   void start_file() {
     encoder_.emplace(fields_, [this](std::string_view bytes) {

@@ -14,15 +14,10 @@ constexpr std::uint32_t kMostChapterFlushes = 300;
 // Bounds the writer's memory, of which about half as much is really taken.
 constexpr std::size_t kFullTableWeight = std::size_t{32} << 20U;
 
-std::uint64_t offset_of(const ClockAnchor& anchor) {
-  return static_cast<std::uint64_t>(anchor.wall.time_since_epoch().count()) - anchor.time.count();
-}
-
 // It is, if it is as precise, or if the two disagree: then the wall clock has been set, or has drifted.
 bool is_better(const ClockAnchor& newer, const ClockAnchor& older) {
-  const std::uint64_t apart =
-      std::min(offset_of(newer) - offset_of(older), offset_of(older) - offset_of(newer));
-  return newer.error <= older.error || Time{apart} > newer.error + older.error;
+  const Time apart = std::min(newer.offset() - older.offset(), older.offset() - newer.offset());
+  return newer.error <= older.error || apart > newer.error + older.error;
 }
 
 }  // namespace
@@ -147,7 +142,7 @@ bool FrameAppender::write(PackedFrame& frame) {
   header.sequence = sequence_;
   header.table_frames =
       static_cast<std::uint16_t>(table_frames_ + (header.kind == FrameKind::tables ? 1 : 0));
-  if (anchor_) header.wall_offset = static_cast<std::int64_t>(offset_of(*anchor_));
+  if (anchor_) header.wall_offset = anchor_->signed_offset();
   if (!output_->write(frame.sealed(), header.opens_chapter)) {
     chapter_.reset();
     return in_section_ = false;

@@ -21,11 +21,11 @@ void Timeline::begin() {
 }
 
 void Timeline::anchor(const ClockAnchor& anchor) {
-  const auto offset = static_cast<std::int64_t>((Time(anchor.wall.time_since_epoch()) - anchor.time).count());
+  const std::int64_t offset = anchor.signed_offset();
   // What follows a setting of the wall clock lies elsewhere, perhaps before all the rest.
   if (const Offset known = stretches_.back().offset;
       known &&
-      std::chrono::abs(std::chrono::nanoseconds(offset - *known)) > std::chrono::seconds(2) + anchor.error)
+      std::chrono::abs(std::chrono::nanoseconds(offset - *known)) > kLeastClockSetting + anchor.error)
     begin();
   Stretch& stretch = stretches_.back();
   stretch.offset = offset;
@@ -84,8 +84,8 @@ void Timeline::add(const Summary& summary) {
     const StepTimes& step = summary.steps[index];
     const bool late = step.captured() == Time{};
     by_start.try_emplace(summary.on_wall_clock ? step.placed(step.start()) : step.start(), first + index);
-    steps_.push_back({late ? step.from : step.captured_from, late ? step.to : step.captured_to,
-                      step.wall_offset, 0, index < summary.step_gaps.size() ? summary.step_gaps[index] : 0});
+    steps_.push_back({step.start(), late ? step.to : step.captured_to, step.wall_offset, 0,
+                      index < summary.step_gaps.size() ? summary.step_gaps[index] : 0});
   }
   if (by_start.empty()) return;
   for (const Row& row : summary.profile.rows) {

@@ -42,12 +42,11 @@ void StepGrid::note(const ClockAnchor& anchor) {
   // A worker has each anchor before the summariser does.
   if (!offsets_.empty() && anchor.time <= anchored_at_) return;
   anchored_at_ = anchor.time;
-  const Time offset = Time(anchor.wall.time_since_epoch()) - anchor.time;
   if (!offsets_.empty()) {
-    const Time change = offset - Time{static_cast<std::uint64_t>(offsets_.rbegin()->second)};
+    const Time change = anchor.offset() - Time{static_cast<std::uint64_t>(offsets_.rbegin()->second)};
     if (std::min(change, Time{} - change) <= plus(kMostDrift, anchor.error)) return;
   }
-  offsets_[++setting_] = static_cast<std::int64_t>(offset.count());
+  offsets_[++setting_] = anchor.signed_offset();
   if (offsets_.size() > kMostSettings) offsets_.erase(offsets_.begin());
 }
 

@@ -134,11 +134,13 @@ std::string Database::refusal(const HttpClient::Response& response) const {
     return fmt::format("the answer has HTTP status {} and is not ClickHouse's; is that its HTTP address?",
                        response.status);
   }
-  std::string text = body.substr(0, std::min(body.find('\n'), body.find(", e.what() =")));
+  const auto message_at = [&body](std::size_t start) {
+    return body.substr(start, std::min(body.find('\n', start), body.find(", e.what() =", start)) - start);
+  };
+  std::string text = message_at(0);
   // The lines that follow name the shard.
   if (const std::size_t cause = body.find("Code: ", 1); has_code(279) && cause != std::string::npos)
-    text = "a shard does not answer: " +
-           body.substr(cause, std::min(body.find('\n', cause), body.find(", e.what() =", cause)) - cause);
+    text = "a shard does not answer: " + message_at(cause);
   const std::string password = url_.credentials.substr(url_.credentials.find(':') + 1);
   for (std::size_t at = 0; !password.empty() && (at = text.find(password, at)) != std::string::npos; at += 3)
     text.replace(at, password.size(), "***");
