@@ -14,6 +14,10 @@
 namespace tracepipe {
 
 using Vector16 = std::uint8_t __attribute__((vector_size(16)));
+using Signed16 = std::int8_t __attribute__((vector_size(16)));
+
+// All ones in the bytes for which a comparison holds.
+[[nodiscard]] inline Vector16 where(Signed16 holds) { return reinterpret_cast<Vector16>(holds); }
 
 [[nodiscard]] inline Vector16 load16(const std::uint8_t* from) {
   Vector16 value;
@@ -47,6 +51,29 @@ inline void store16(std::uint8_t* to, Vector16 value) { std::memcpy(to, &value, 
   unsigned bits = 0;
   for (unsigned index = 0; index < 16; ++index) bits |= (value[index] & 1U) << index;
   return bits;
+#endif
+}
+
+// Tests 64 bytes. Bit n of the result is the top bit of what test(Vector16) makes of byte n.
+template <class Test>
+[[nodiscard, gnu::always_inline]] inline std::uint64_t bits_where(const std::uint8_t* bytes, Test test) {
+  const auto quarter = [&](unsigned first) __attribute__((always_inline)) {
+    const Vector16 tested = test(load16(bytes + first));
+#if defined(__SSE2__)
+    return std::uint64_t{static_cast<unsigned>(_mm_movemask_epi8(reinterpret_cast<__m128i>(tested)))}
+           << first;
+#elif defined(__aarch64__)
+    const Vector16 places = {1, 2, 4, 8, 16, 32, 64, 128, 1, 2, 4, 8, 16, 32, 64, 128};
+    return where(reinterpret_cast<Signed16>(tested) < 0) & places;
+#else
+    return std::uint64_t{low_bits(tested >> 7)} << first;
+#endif
+  };
+#if defined(__aarch64__)
+  const uint8x16_t sums = vpaddq_u8(vpaddq_u8(quarter(0), quarter(16)), vpaddq_u8(quarter(32), quarter(48)));
+  return vgetq_lane_u64(vreinterpretq_u64_u8(vpaddq_u8(sums, sums)), 0);
+#else
+  return quarter(0) | quarter(16) | quarter(32) | quarter(48);
 #endif
 }
 

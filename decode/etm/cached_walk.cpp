@@ -8,6 +8,7 @@ namespace {
 using CodeNumber = PathCache::CodeNumber;
 using Entry = PathCache::Entry;
 using State = FlowFollower::State;
+using Stretch = TimestampSieve::Stretch;
 
 constexpr std::size_t kMostPacketAtoms = 24;
 constexpr std::size_t kSpareSteps = 4096;
@@ -48,22 +49,16 @@ struct Progress {
   }
 };
 
-// A timestamp that makes a mark.
-struct Stamp {
-  std::uint64_t ticks;
-  const Step* step;
-  const Step* dated;  // Where the timestamp before it lies, if the builder does not know.
-};
-
 // One stay in the loop.
 class Walk {
  public:
   Walk(PacketReader& reader, FlowFollower& follower, FlowBuilder& builder, PathCache& cache,
-       PacketShapes& shapes)
+       PacketShapes& shapes, TimestampSieve& sieve)
       : reader_(reader),
         follower_(follower),
         builder_(builder),
         cache_(cache),
+        sieve_(sieve),
         has_return_stack_(builder.piece().config.has_return_stack()),
         bytes_(builder.piece().bytes.data()),
         stop_(bytes_ + (builder.piece().bytes.size() - kPlainLookAhead)),
@@ -80,8 +75,8 @@ class Walk {
   void run() {
     if (!go_to(follower_.pc())) return;
     do {
-      if (!has_return_stack_ && !now_.needs_target)
-        shapes_ != nullptr ? sprint() : sprint_through_timestamps();
+      if (has_return_stack_ || now_.needs_target || now_.at >= stop_ || *now_.at < kFirstAtomHeader) continue;
+      shapes_ != nullptr ? sprint(stop_, shapes_ + position()) : sprint_through_timestamps();
     } while (now_.at < stop_ && take_packet());
     commit();
     reader_.seek(position());
@@ -104,15 +99,15 @@ class Walk {
   [[nodiscard]] Address pc() const { return code_.window.start + (Address{4} * (now_.code - code_.first)); }
 
   // The usual case of take_packet(), for as long as it lasts. It calls nothing, so all stays in registers.
-  [[gnu::noinline]] void sprint() {
+  // `number` points to that of the first shape.
+  [[gnu::noinline]] void sprint(const std::uint8_t* stop, const std::uint8_t* number) {
     const PathCache::Table table = cache_.table();
     // Each address goes in front of the one before, which is quicker than moving the others along.
     std::array<Address, (kSprintBytes / 2) + std::tuple_size_v<AddressHistory>> addresses;
     Address* history = &addresses[kSprintBytes / 2];
     std::memcpy(history, &history_, sizeof(history_));
     const std::uint8_t* at = now_.at;
-    const std::uint8_t* number = shapes_ + position();
-    const std::uint8_t* const end = at + std::clamp(stop_ - at, std::ptrdiff_t{0}, kSprintBytes);
+    const std::uint8_t* const end = at + std::min(stop - at, kSprintBytes);
     Step* step = now_.step;
     std::uint64_t code = PathCache::key_of(now_.code, 0);
     std::uint64_t totals = 0;
@@ -153,68 +148,39 @@ class Walk {
 
   // The same for trace with a timestamp after nearly every packet.
   [[gnu::noinline]] void sprint_through_timestamps() {
-    const PathCache::Table table = cache_.table();
-    const std::uint8_t* at = now_.at;
-    Step* step = now_.step;
-    CodeNumber code = now_.code;
-    std::uint64_t ticks = now_.ticks;
-    std::uint64_t totals = 0;
-    Stamp* stamp = stamps_.data();
-    Stamp* const stamps_end = stamp + std::min(stamps_.size(), quiet_.marks);
-    const std::uint64_t first_ticks = quiet_.from;
-    // After a step that no timestamp has dated yet.
-    const auto date_step = [&]() __attribute__((always_inline)) {
-      const std::uint8_t* next = at;
-      std::uint64_t value = ticks;
-      if (!take_short_timestamp(next, value)) return;
-      if (!quiet_.contain(value)) {
-        if (stamp == stamps_end || value < quiet_.from || value - first_ticks >= quiet_.horizon) return;
-        *stamp++ = {value, step, now_.dated};
-        quiet_.from = value;
+    TimestampSieve::Place place{now_.at, now_.ticks};
+    for (const Stretch& stretch : sieve_.sift(place, stop_, quiet_)) {
+      const std::size_t followed = follow(stretch);
+      if (followed != stretch.packets.size()) [[unlikely]] {
+        place = date(sieve_.give_up(stretch, place, followed));
+        break;
       }
-      now_.dated = step;
-      at = next;
-      ticks = value;
-    };
-    while (at < stop_ && *at >= kFirstAtomHeader) {
-      const AtomGroup group = atom_group_at(at, ticks, quiet_);
-      const Entry& entry = table.find(PathCache::key_of(code, group.packets));
-      const std::int32_t advance = entry.advance();
-      if (advance == Entry::kSpecial) [[unlikely]]
-        break;
-      *step++ = {entry.path(), code_.window.index};
-      totals += entry.totals();
-      code += static_cast<CodeNumber>(advance);
-      at = group.end;
-      ticks = group.ticks;
-      group.dated ? void(now_.dated = step) : date_step();
-      if (*at >= kFirstAtomHeader && advance != Entry::kIndirect) [[likely]]
-        continue;
-      now_.needs_target = advance == Entry::kIndirect;
-      if (!now_.needs_target) break;
-      const auto [address, length] = plain_address_at(at, history_);
-      if (length == 0 || !code_.contains(address)) [[unlikely]]
-        break;
-      remember(address, history_);
-      code = code_.number_of(address);
-      now_.needs_target = false;
-      now_.anchor = step;
-      at += length;
-      if (now_.dated != step) date_step();
+      place = date(stretch);
     }
-    now_.at = at;
-    now_.step = step;
-    now_.code = code;
-    now_.ticks = ticks;
-    now_.add(totals);
-    if (stamp != stamps_.data()) make_marks({stamps_.data(), stamp});
+    now_.at = place.at;
+    now_.ticks = place.ticks;
+    quiet_ = builder_.quiet_ticks();
   }
 
-  [[gnu::noinline]] void make_marks(std::span<const Stamp> stamps) {
-    for (const Stamp& stamp : stamps)
-      builder_.mark_before(number_of(stamp.step), stamp.ticks,
-                           stamp.dated != nullptr ? number_of(stamp.dated) : 0);
-    quiet_ = builder_.quiet_ticks();
+  // Returns how many of its bytes it took.
+  std::size_t follow(const Stretch& stretch) {
+    const std::uint8_t* const first = stretch.packets.data();
+    const std::uint8_t* const end = first + stretch.packets.size();
+    now_.at = first;
+    do {
+      if (!now_.needs_target && *now_.at >= kFirstAtomHeader)
+        sprint(end, sieve_.shapes_of(stretch) + (now_.at - first));
+    } while (now_.at != end && take_packet());
+    return static_cast<std::size_t>(now_.at - first);
+  }
+
+  // For a stretch that has been followed to its end, which it returns.
+  TimestampSieve::Place date(const Stretch& stretch) {
+    if (stretch.mark)
+      builder_.mark_before(number_of(now_.step), *stretch.mark,
+                           now_.dated != nullptr ? number_of(now_.dated) : 0);
+    if (stretch.dated) now_.dated = now_.step;
+    return stretch.end;
   }
 
   // These return false, with nothing taken, where the slow path has to go on.
@@ -338,6 +304,7 @@ class Walk {
   FlowFollower& follower_;
   FlowBuilder& builder_;
   PathCache& cache_;
+  TimestampSieve& sieve_;
   bool has_return_stack_;
   const std::uint8_t* bytes_;
   const std::uint8_t* stop_;
@@ -349,7 +316,6 @@ class Walk {
   AddressHistory& history_;
   QuietTicks quiet_;
   Code code_;
-  std::array<Stamp, 64> stamps_;
   Atoms rest_;  // Of a packet that was left halfway.
 };
 
@@ -376,14 +342,14 @@ void skip_trace_in(const Mapping& missing, PacketReader& reader, FlowBuilder& bu
 }
 
 void walk_cached(PacketReader& reader, FlowFollower& follower, FlowBuilder& builder, PathCache& cache,
-                 PacketShapes& shapes) {
+                 PacketShapes& shapes, TimestampSieve& sieve) {
   const EtmPiece& piece = builder.piece();
   if (follower.state() != State::known || follower.pc() % 4 != 0 ||
       reader.position() + kPlainLookAhead >= piece.bytes.size() ||
       piece.bytes[reader.position()] < kFirstAtomHeader) {
     return;
   }
-  Walk(reader, follower, builder, cache, shapes).run();
+  Walk(reader, follower, builder, cache, shapes, sieve).run();
 }
 
 }  // namespace tracepipe

@@ -36,8 +36,7 @@ class FlowBuilder {
   void timestamp_before(std::uint32_t step, std::uint64_t ticks);
   // The same for one that quiet_ticks() allows as a mark.
   void mark_before(std::uint32_t step, std::uint64_t ticks, std::uint32_t quiet_step) {
-    clock_.advance(ticks);
-    timeline_.mark(ticks, *clock_.latest(), quiet_step, step);
+    timeline_.mark(ticks, clock_.advance_to(ticks), quiet_step, step);
   }
   [[nodiscard]] QuietTicks quiet_ticks() const;
   [[nodiscard]] QuietTicks quiet_ticks_while_lost() const;

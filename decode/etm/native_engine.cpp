@@ -31,10 +31,12 @@ std::vector<std::uint8_t> prelude_for(const PacketReader::State& state, const Pe
 // One pass over one piece.
 class Pass {
  public:
-  Pass(FlowBuilder& builder, PathCache& cache, PacketShapes& shapes, std::size_t position)
+  Pass(FlowBuilder& builder, PathCache& cache, PacketShapes& shapes, TimestampSieve& sieve,
+       std::size_t position)
       : builder_(&builder),
         cache_(&cache),
         shapes_(&shapes),
+        sieve_(&sieve),
         config_(&builder.piece().config),
         reader_(builder.piece().bytes, *config_, position),
         follower_(builder, config_->has_return_stack()) {}
@@ -56,7 +58,7 @@ class Pass {
  private:
   void take_plain_flow() {
     if (follower_.state() != State::lost) {
-      walk_cached(reader_, follower_, *builder_, *cache_, *shapes_);
+      walk_cached(reader_, follower_, *builder_, *cache_, *shapes_, *sieve_);
     } else if (const Mapping* missing = builder_->missing_mapping()) {
       skip_trace_in(*missing, reader_, *builder_);
     }
@@ -149,6 +151,7 @@ class Pass {
   FlowBuilder* builder_;
   PathCache* cache_;
   PacketShapes* shapes_;
+  TimestampSieve* sieve_;
   const EtmConfig* config_;
   PacketReader reader_;
   FlowFollower follower_;
@@ -167,7 +170,7 @@ bool NativeEngine::supports(const EtmConfig& config) {
 
 std::optional<Resumption> NativeEngine::decode(FlowBuilder& builder, const Resumption& from) {
   if (from.position == 0) shapes_.forget();  // A new piece.
-  return Pass(builder, cache_, shapes_, from.position).run();
+  return Pass(builder, cache_, shapes_, sieve_, from.position).run();
 }
 
 }  // namespace tracepipe

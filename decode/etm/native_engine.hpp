@@ -1,9 +1,9 @@
 #pragma once
 
 #include "decode/etm/flow_builder.hpp"
-#include "decode/etm/packet_shapes.hpp"
 #include "decode/etm/path_cache.hpp"
 #include "decode/etm/resumption.hpp"
+#include "decode/etm/timestamp_sieve.hpp"
 
 namespace tracepipe {
 
@@ -21,6 +21,7 @@ class NativeEngine {
  private:
   PathCache cache_;
   PacketShapes shapes_;
+  TimestampSieve sieve_;
 };
 
 }  // namespace tracepipe

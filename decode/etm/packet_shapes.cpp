@@ -7,11 +7,6 @@
 namespace tracepipe {
 namespace {
 
-using Signed16 = std::int8_t __attribute__((vector_size(16)));
-
-// All ones in the bytes for which a comparison holds.
-Vector16 where(Signed16 holds) { return reinterpret_cast<Vector16>(holds); }
-
 constexpr std::uint8_t kAtomPart = StepShapes::kPerAtomPacket + 1;
 
 // What each byte adds to the shape of the atom packets in front of it.
@@ -30,23 +25,23 @@ Vector16 parts_at(const std::uint8_t* packets) {
 
 // A payload byte looks like a timestamp's header now and then, but far less often than this.
 bool has_dense_timestamps(Bytes bytes) {
-  const Bytes sample = bytes.first(std::min<std::size_t>(bytes.size(), 2048));
-  return static_cast<std::size_t>(std::ranges::count_if(sample, is_timestamp)) > sample.size() / 32;
+  constexpr std::size_t kBlock = 64;
+  const std::size_t blocks = std::min<std::size_t>(bytes.size() / kBlock, 32);
+  std::size_t found = 0;
+  for (std::size_t block = 0; block < blocks; ++block) {
+    found += static_cast<std::size_t>(std::popcount(
+        bits_where(&bytes[block * kBlock], [](Vector16 each) { return where((each | 1) == 3); })));
+  }
+  return found > 2 * blocks;
 }
 
 }  // namespace
 
-void PacketShapes::work_out(Bytes bytes, bool timed) {
-  known_ = true;
-  dense_ = timed && has_dense_timestamps(bytes);
-  if (dense_) return;
-  if (numbers_.size() < bytes.size()) numbers_.resize(bytes.size());
+void work_out_shapes(Bytes bytes, std::uint8_t* numbers) {
   const std::uint8_t* const packets = bytes.data();
-  std::uint8_t* const numbers = numbers_.data();
-
   // The parts run ahead of the shapes that replace them, so that their stores are done when they are read.
   constexpr std::size_t kAhead = 1024;
-  const std::size_t end = bytes.size() - kPlainLookAhead;
+  const std::size_t end = bytes.size();
   for (std::size_t at = 0, parts = 0; at < end;) {
     const std::size_t until = std::min(at + kAhead, end);
     for (; parts < until + (2 * sizeof(Vector16)); parts += sizeof(Vector16))
@@ -60,6 +55,14 @@ void PacketShapes::work_out(Bytes bytes, bool timed) {
       store16(numbers + at, from(1, from(2, from(3, fifth & ~where(fifth == kAtomPart)))) + 1);
     }
   }
+}
+
+void PacketShapes::work_out(Bytes bytes, bool timed) {
+  known_ = true;
+  dense_ = timed && has_dense_timestamps(bytes);
+  if (dense_) return;
+  if (numbers_.size() < bytes.size()) numbers_.resize(bytes.size());
+  work_out_shapes(bytes.first(bytes.size() - kPlainLookAhead), numbers_.data());
 }
 
 }  // namespace tracepipe

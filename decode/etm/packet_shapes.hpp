@@ -48,7 +48,11 @@ inline constexpr auto kStepShapes = [] {
   return shapes;
 }();
 
-// For each byte of a piece, the number of the shape that starts there if the byte is an atom packet.
+// Gives each byte the number of the shape that starts there, if the byte is an atom packet. It reads and
+// writes up to kPlainLookAhead bytes too many.
+void work_out_shapes(Bytes bytes, std::uint8_t* numbers);
+
+// Those of a whole piece.
 class PacketShapes {
  public:
   void forget() { known_ = false; }

@@ -19,8 +19,16 @@ class TraceClock {
   bool advance(std::uint64_t ticks) {
     ticks_ = ticks;
     if (!usable_ || ticks == 0) return false;
-    latest_ = to_time(ticks);
+    advance_to(ticks);
     return true;
+  }
+
+  // The same for one that is known to say something. Returns its time.
+  Time advance_to(std::uint64_t ticks) {
+    const Time time = to_time(ticks);
+    ticks_ = ticks;
+    latest_ = time;
+    return time;
   }
 
   // Of the latest timestamp.
