@@ -30,11 +30,18 @@ void EtmSplitter::add(const Fragment& fragment) {
     after_barrier_ = false;
   }
   for (const SharedBytes& part : fragment.bytes) {
-    in_strides(part.bytes, [&](Bytes bytes) {
-      if (!raw_format) return add_frames(bytes);
-      raw_bytes_.append(bytes);
-      cut_pieces(raw_source_, raw_bytes_, false);
-    });
+    if (!raw_format) {
+      in_strides(part.bytes, [this](Bytes bytes) { add_frames(bytes); });
+    } else if (raw_bytes_.bytes().empty()) {
+      // A fragment is nearly always in one part, and then is copied only into its pieces.
+      const bool ends = fragment.last_part && &part == &fragment.bytes.back();
+      raw_bytes_.append(cut_pieces(raw_source_, part.bytes, ends));
+    } else {
+      in_strides(part.bytes, [this](Bytes bytes) {
+        raw_bytes_.append(bytes);
+        cut_pieces(raw_source_, raw_bytes_, false);
+      });
+    }
   }
   if (!fragment.last_part) return;
   if (raw_format) cut_pieces(raw_source_, raw_bytes_, true);
@@ -87,47 +94,50 @@ void EtmSplitter::end_sources() {
 }
 
 void EtmSplitter::cut_pieces(Source& source, SourceBytes& held, bool ends) {
+  held.drop_front(held.bytes().size() - cut_pieces(source, held.bytes(), ends).size());
+}
+
+// Returns the bytes that have to wait for more.
+Bytes EtmSplitter::cut_pieces(Source& source, Bytes bytes, bool ends) {
   if (source.unit == nullptr) {
-    source.unclaimed += held.bytes().size();
-    held.drop_front(held.bytes().size());
+    source.unclaimed += bytes.size();
     if (ends && source.unclaimed != 0)
-      output_->on_loss(source.cpu, GapCause::unknown_source, source.unclaimed);
-    return;
+      output_->on_loss(source.cpu, GapCause::unknown_source, std::exchange(source.unclaimed, 0));
+    return {};
   }
   const EtmConfig& config = source.unit->config;
-  while (held.bytes().size() > piece_size_ + kLongestJoin) {
-    const Bytes bytes = held.bytes();
+  const auto emit = [&](std::size_t size, std::size_t overlap) {
+    const Bytes piece = bytes.first(size + overlap);
+    output_->on_piece({.cpu = source.cpu,
+                       .config = config,
+                       .continues = std::exchange(source.continues, overlap != 0),
+                       .overlap = static_cast<std::uint32_t>(overlap),
+                       .bytes = {piece.begin(), piece.end()}});
+    bytes = bytes.subspan(size);
+    source.searched = 0;
+  };
+  while (bytes.size() > piece_size_ + kLongestJoin) {
     const std::size_t from = std::max(source.searched, piece_size_);
     const std::size_t sync = from + find_sync(bytes.subspan(from), sync_zeros(config));
     if (std::min(sync, bytes.size() - kLongestJoin) >= kLongestPiece) {
-      emit(source, held, kLongestPiece, 0);
+      emit(kLongestPiece, 0);
     } else if (sync + kLongestJoin >= bytes.size()) {
       source.searched = bytes.size() - kLongestJoin;
       break;
     } else if (const auto join = NativeEngine::supports(config) && bytes[sync - 1] != kTraceOnHeader
                                      ? join_at(bytes.subspan(sync), config)
                                      : std::nullopt) {
-      emit(source, held, sync, join->length);
+      emit(sync, join->length);
     } else if (sync >= kLongestPiece / 2) {
       // There is no seamless way, so the few instructions around this sync are given up.
-      emit(source, held, sync, 0);
+      emit(sync, 0);
       output_->on_loss(source.cpu, GapCause::no_sync, 0);
     } else {
       source.searched = sync + 1;
     }
   }
-  if (ends && !held.bytes().empty()) emit(source, held, held.bytes().size(), 0);
-}
-
-void EtmSplitter::emit(Source& source, SourceBytes& held, std::size_t size, std::size_t overlap) {
-  const Bytes bytes = held.bytes().first(size + overlap);
-  output_->on_piece({.cpu = source.cpu,
-                     .config = source.unit->config,
-                     .continues = std::exchange(source.continues, overlap != 0),
-                     .overlap = static_cast<std::uint32_t>(overlap),
-                     .bytes = {bytes.begin(), bytes.end()}});
-  held.drop_front(size);
-  source.searched = 0;
+  if (ends && !bytes.empty()) emit(bytes.size(), 0);
+  return bytes;
 }
 
 }  // namespace tracepipe

@@ -45,7 +45,7 @@ class EtmSplitter {
   void split_frames(Bytes frames);
   Source& source_of(TraceId id);
   void cut_pieces(Source& source, SourceBytes& held, bool ends);
-  void emit(Source& source, SourceBytes& held, std::size_t size, std::size_t overlap);
+  Bytes cut_pieces(Source& source, Bytes bytes, bool ends);
   void end_sources();
 
   const TraceUnits* units_;
