@@ -15,8 +15,8 @@ std::uint64_t SpeClock::last_ticks_in(const Fragment& fragment) {
   std::uint64_t ticks = 0;
   reader_.read(
       bytes,
-      [&](std::span<const SpeRecordReader::Found> records) {
-        ticks = records.back().layout->read(records.back().record, SpeField::timestamp);
+      [&](const SpeLayout& layout, const std::uint8_t* record) {
+        ticks = layout.read(record, SpeField::timestamp);
       },
       [](std::size_t) {});
   return ticks;

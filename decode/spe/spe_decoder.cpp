@@ -1,54 +1,41 @@
 #include "decode/spe/spe_decoder.hpp"
 
+#include <functional>
+
+#include "decode/spe/spe_fields.hpp"
+
 namespace tracepipe {
 namespace {
 
-// Converts to its sample, which a vector thus makes in place. Copying a struct that was just made of narrow
-// stores would stall the CPU.
-struct UnreadRecord {
-  const SpeLayout& layout;
-  const std::uint8_t* bytes;
-  Time time;
-  std::uint16_t fields;
-
-  [[gnu::always_inline]] explicit operator SpeSample() const {
-    using enum SpeField;
-    return {.time = time,
-            .pc_payload = layout.read(bytes, pc),
-            .target_payload = layout.read(bytes, target),
-            .data_payload = layout.read(bytes, data),
-            .physical_payload = layout.read(bytes, physical),
-            .previous_target_payload = layout.read(bytes, previous_target),
-            .events = layout.read(bytes, events),
-            .source = static_cast<std::uint32_t>(layout.read(bytes, source)),
-            .fields = fields,
-            .operation_class = layout.operation_class,
-            .operation = static_cast<std::uint8_t>(layout.read(bytes, operation)),
-            .context = static_cast<std::uint32_t>(layout.read(bytes, context)),
-            .total_latency = static_cast<std::uint16_t>(layout.read(bytes, total_latency)),
-            .issue_latency = static_cast<std::uint16_t>(layout.read(bytes, issue_latency)),
-            .translation_latency = static_cast<std::uint16_t>(layout.read(bytes, translation_latency))};
-  }
+struct Reading {
+  std::size_t bytes = 0;
+  unsigned contexts = 0;  // Their levels.
 };
 
-// Returns the levels of their contexts.
-[[gnu::noinline, gnu::flatten]] unsigned read_records(std::span<const SpeRecordReader::Found> records,
-                                                      TimeConversion conversion, Time undated,
-                                                      std::vector<SpeSample>& samples) {
-  const std::uint64_t timed = conversion.usable() ? ~std::uint64_t{0} : 0;
-  unsigned contexts = 0;
-  for (const auto& [layout, bytes] : records) {
-    Time time = undated;
-    std::uint16_t fields = layout->fields;
-    if (const std::uint64_t ticks = layout->read(bytes, SpeField::timestamp) & timed; ticks != 0) {
-      time = conversion.to_time(ticks);
-    } else {
-      fields &= static_cast<std::uint16_t>(~raw(SpeField::timestamp));
-    }
-    contexts |= layout->context_level;
-    samples.emplace_back(UnreadRecord{*layout, bytes, time, fields});
-  }
-  return contexts;
+// Adds samples that have no thread or mappings yet.
+Reading read_records(SpeRecordReader& reader, const SpePiece& piece, std::vector<SpeSample>& samples,
+                     const std::function<void(std::size_t)>& on_damage) {
+  return run_wide_if_able([&](auto wide) {
+    const TraceBounds& bounds = piece.bounds;
+    const Time undated = !bounds.timed ? kNoTime : (bounds.end == kEndOfTime ? bounds.begin : bounds.end);
+    const TimeConversion conversion = piece.conversion;
+    const std::uint64_t timed = conversion.usable() ? ~std::uint64_t{0} : 0;
+    unsigned contexts = 0;
+    const auto add = [&, &samples = samples](const SpeLayout& layout, const std::uint8_t* record) {
+      const std::uint64_t ticks = layout.read(record, SpeField::timestamp) & timed;
+      contexts |= layout.context_level;
+      SpeSample& sample = wide && layout.picks ? samples.emplace_back(PickedSpeFields{layout, record})
+                                               : samples.emplace_back(LoadedSpeFields{layout, record});
+      if (ticks != 0) [[likely]] {
+        sample.time = conversion.to_time(ticks);
+      } else {
+        sample.time = undated;
+        sample.fields &= static_cast<std::uint16_t>(~raw(SpeField::timestamp));
+      }
+    };
+    const std::size_t bytes = reader.read(piece.data.bytes, add, std::cref(on_damage), wide);
+    return Reading{bytes, contexts};
+  });
 }
 
 // Gives the first sample its thread and mappings, and those after it that have the same answer.
@@ -107,7 +94,6 @@ void SpeDecoder::decode(const SpePiece& piece, const ProcessHistory& history, Ba
                         Counters& counters) {
   Batch& batch = writer.batch();
   const TraceBounds& bounds = piece.bounds;
-  const Time undated = !bounds.timed ? kNoTime : (bounds.end == kEndOfTime ? bounds.begin : bounds.end);
   const std::size_t first = batch.spe.size();
   std::size_t unlisted = first;
   const auto list_samples = [&] {
@@ -125,13 +111,8 @@ void SpeDecoder::decode(const SpePiece& piece, const ProcessHistory& history, Ba
                            .amount = bytes});
   };
 
-  unsigned contexts = 0;
-  const std::size_t read = reader_.read(
-      piece.data.bytes,
-      [&](std::span<const SpeRecordReader::Found> records) {
-        contexts |= read_records(records, piece.conversion, undated, batch.spe);
-      },
-      [&](std::size_t skipped) { add_gap(GapCause::bad_packet, skipped); });
+  const auto [read, contexts] = read_records(
+      reader_, piece, batch.spe, [&](std::size_t skipped) { add_gap(GapCause::bad_packet, skipped); });
   list_samples();
   if (read < piece.data.size()) add_gap(GapCause::partial_record, piece.data.size() - read);
 

@@ -99,7 +99,7 @@ SpeRecordState learn_spe_layout(Bytes bytes, SpeLayout& layout) {
       layout.pattern_mask[at / sizeof(Vector16)][at % sizeof(Vector16)] = 0xFF;
     }
     if (packet.kind == Kind::field) {
-      const auto index = static_cast<std::size_t>(std::countr_zero(raw(packet.field)));
+      const std::size_t index = SpeLayout::index_of(packet.field);
       layout.offsets[index] = static_cast<std::uint16_t>(at);
       layout.masks[index] = ~std::uint64_t{0} >> (64 - (8 * packet.payload_size));
       layout.fields |= raw(packet.field);

@@ -3,9 +3,10 @@
 
 #include <array>
 #include <bit>
+#include <optional>
 
 #include "base/byte_cursor.hpp"
-#include "base/vector16.hpp"
+#include "base/vector64.hpp"
 #include "decode/model/spe_sample.hpp"
 
 namespace tracepipe {
@@ -40,13 +41,17 @@ struct SpeLayout {
   SpeClass operation_class = SpeClass::other;
   std::uint8_t context_level = 0;  // One of the two, if it has a context.
   // The record's headers and padding, and 0xFF in their places.
-  std::array<Vector16, kLongestPattern / sizeof(Vector16)> pattern{};
+  alignas(kWideBytes) std::array<Vector16, kLongestPattern / sizeof(Vector16)> pattern{};
   std::array<Vector16, kLongestPattern / sizeof(Vector16)> pattern_mask{};
+  std::optional<BytePicks> picks;  // Only the layouts of a cache have them.
+
+  [[nodiscard]] static std::size_t index_of(SpeField field) {
+    return static_cast<std::size_t>(std::countr_zero(raw(field)));
+  }
 
   // May read 8 bytes past the record.
   [[nodiscard]] std::uint64_t read(const std::uint8_t* record, SpeField field) const {
-    const auto index = static_cast<std::size_t>(std::countr_zero(raw(field)));
-    return load<std::uint64_t>(record + offsets[index]) & masks[index];
+    return load<std::uint64_t>(record + offsets[index_of(field)]) & masks[index_of(field)];
   }
 };
 

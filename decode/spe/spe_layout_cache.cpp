@@ -1,26 +1,17 @@
 #include "decode/spe/spe_layout_cache.hpp"
 
+#include "decode/spe/spe_fields.hpp"
+
 namespace tracepipe {
 
-// Finding a layout is a long chain of loads. In short loops of their own, the CPU overlaps many of those.
-std::size_t SpeLayoutCache::match_each(const std::uint8_t* record, std::size_t length,
-                                       std::span<FoundSpeRecord> found) const {
-  const Mask mask = common_mask_;
-  for (FoundSpeRecord& each : found) {
-    __builtin_prefetch(record + kPrefetchDistance);
-    each = {guesses_[signature_of(record, mask)], record};
-    record += length;
-  }
-  auto each = found.begin();
-  while (each != found.end() && each->layout->length == length && fits(*each->layout, each->record, length))
-    ++each;
-  return static_cast<std::size_t>(each - found.begin());
-}
-
-const SpeLayout* SpeLayoutCache::search(const std::uint8_t* record) const {
-  const auto found = std::ranges::find_if(
-      layouts_, [record](const SpeLayout& layout) { return fits(layout, record, layout.length); });
-  return found == layouts_.end() ? nullptr : &*found;
+[[gnu::noinline]] const SpeLayout* SpeLayoutCache::match(const std::uint8_t* record) {
+  const auto fits_record = [record](const SpeLayout& layout) {
+    return fits(layout, record, layout.length, false);
+  };
+  const SpeLayout*& guess = guesses_[signature_of(record)];
+  if (fits_record(*guess)) return guess;
+  const auto found = std::ranges::find_if(layouts_, fits_record);
+  return found == layouts_.end() ? nullptr : guess = &*found;
 }
 
 void SpeLayoutCache::remember(const SpeLayout& layout) {
@@ -28,8 +19,8 @@ void SpeLayoutCache::remember(const SpeLayout& layout) {
   if (layout.length > SpeLayout::kLongestPattern || layout.fields == 0) return;
   if (layouts_.size() == kMostLayouts) layouts_.clear();
   if (layouts_.empty()) common_mask_.fill(~Vector16{});
-  layouts_.push_back(layout);
-  for (std::size_t at = 0; at < kUsualVectors; ++at) common_mask_[at] &= layout.pattern_mask[at];
+  layouts_.emplace_back(layout).picks = PickedSpeFields::picks_for(layout);
+  for (std::size_t at = 0; at < kVectorsPerWide; ++at) common_mask_[at] &= layout.pattern_mask[at];
   guesses_.fill(&kNoLayout);
 }
 

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <algorithm>
+#include <utility>
+
 #include "decode/spe/spe_layout_cache.hpp"
 
 namespace tracepipe {
@@ -7,26 +10,21 @@ namespace tracepipe {
 // Finds the records in SPE bytes.
 class SpeRecordReader {
  public:
-  using Found = FoundSpeRecord;
-
-  // Calls on_records(std::span<const Found>) and on_damage(std::size_t skipped).
-  // Returns how far it got: short of the end only if the last record is cut off.
-  template <class OnRecords, class OnDamage>
-  std::size_t read(Bytes bytes, OnRecords on_records, OnDamage on_damage) {
+  // Calls on_record(const SpeLayout&, const std::uint8_t* record), whose arguments last for that call, and
+  // on_damage(std::size_t skipped). Returns how far it got: short of the end only if the last record is cut
+  // off.
+  template <class OnRecord, class OnDamage, class Wide = std::false_type>
+  std::size_t read(Bytes bytes, OnRecord on_record, OnDamage on_damage, Wide wide = {}) {
     std::size_t at = 0;
-    while (at < bytes.size()) {
-      if (const std::span known = find_known(bytes, at); !known.empty()) {
-        on_records(known);
-        continue;
-      }
-      if (at == bytes.size()) break;
-      const SpeRecordState state = learn(bytes.subspan(at));
+    while ((at += read_known(bytes.subspan(at), on_record, wide)) < bytes.size()) {
+      const Bytes rest = bytes.subspan(at);
+      const SpeRecordState state = learn(rest);
       if (state == SpeRecordState::cut_off) break;
       if (state == SpeRecordState::whole) {
-        on_records(std::span<const Found>(found_).first(1));
+        on_record(learned_, padded(rest.first(learned_.length)));
         at += learned_.length;
       } else {
-        const std::size_t skipped = 1 + find_spe_record(bytes.subspan(at + 1));
+        const std::size_t skipped = 1 + find_spe_record(rest.subspan(1));
         on_damage(skipped);
         at += skipped;
       }
@@ -36,18 +34,50 @@ class SpeRecordReader {
 
  private:
   // Matching a record and loading its fields may read this much, however short it is.
-  static constexpr std::size_t kReadAtOnce = SpeLayout::kLongestPattern + sizeof(std::uint64_t);
+  static constexpr std::size_t kReadAtOnce = 2 * SpeLayout::kLongestPattern;
+  static constexpr std::size_t kPrefetchDistance = 2048;  // Another core has just written the bytes.
 
-  // The next few records of known layouts, past which it moves `at`.
-  std::span<const Found> find_known(Bytes bytes, std::size_t& at);
-  // A whole record becomes the first of found_.
+  // The bytes are read only once, and should not push the samples out of the cache.
+  static void prefetch_once(const std::uint8_t* bytes) { __builtin_prefetch(bytes, 0, 0); }
+
+  // Goes on for as long as records have known layouts, and says how many bytes that was.
+  std::size_t read_known(Bytes bytes, auto& on_record, auto wide) {
+    const std::uint8_t* record = bytes.data();
+    const std::uint8_t* end = record + bytes.size();
+    bool is_copy = false;
+    while (record != end) {
+      if (*record == 0) {
+        ++record;
+        continue;
+      }
+      const auto left = static_cast<std::size_t>(end - record);
+      if (left < kReadAtOnce && !std::exchange(is_copy, true)) {
+        record = padded({record, left});
+        end = record + left;
+      }
+      const SpeLayout* layout = layouts_.match(record);
+      if (layout == nullptr || layout->length > left) break;
+      const std::size_t length = layout->length;
+      const std::uint8_t* const last = record + (left - (is_copy ? length : kReadAtOnce));
+      // Finding a layout is a long chain of loads, so the next is guessed while this record is read.
+      do {
+        prefetch_once(record + kPrefetchDistance);
+        const SpeLayout& next = layouts_.guess(record + length);
+        on_record(*layout, record);
+        record += length;
+        layout = &next;
+      } while (record <= last && layout->length == length &&
+               SpeLayoutCache::fits(*layout, record, length, wide));
+    }
+    return bytes.size() - static_cast<std::size_t>(end - record);
+  }
+
   SpeRecordState learn(Bytes bytes);
+  // A copy that kReadAtOnce more bytes follow. Valid until the next call.
+  const std::uint8_t* padded(Bytes bytes);
 
   SpeLayoutCache layouts_;
   SpeLayout learned_;
-  std::size_t usual_length_ = 0;
-  bool evenly_spaced_ = false;  // The last records had that length, and no padding between them.
-  std::array<Found, 64> found_{};
   std::array<std::uint8_t, kLongestSpeRecord + kReadAtOnce> padded_{};
 };
 

@@ -61,7 +61,7 @@ void SpeSplitter::add(const Fragment& fragment, const Output& output) {
     while (rest.size() > piece_size_ || (more_follows && rest.size() > kLongestSpeRecord)) {
       const Bytes ahead = rest.bytes.first(std::min(rest.size(), piece_size_ + kLongestSpeRecord));
       const std::size_t whole =
-          reader_.read(ahead, [](std::span<const SpeRecordReader::Found>) {}, [](std::size_t) {});
+          reader_.read(ahead, [](const SpeLayout&, const std::uint8_t*) {}, [](std::size_t) {});
       if (whole == 0) break;
       output(rest.slice(0, whole));
       rest = rest.slice(whole);

@@ -98,11 +98,10 @@ std::vector<std::uint64_t> pcs_in(const std::vector<SharedBytes>& pieces) {
   std::vector<std::uint64_t> pcs;
   SpeRecordReader reader;
   for (const SharedBytes& piece : pieces) {
-    const auto on_records = [&](std::span<const SpeRecordReader::Found> records) {
-      for (const auto& [layout, record] : records)
-        pcs.push_back(layout->read(record, SpeField::pc) << 8U >> 8U);
+    const auto on_record = [&](const SpeLayout& layout, const std::uint8_t* record) {
+      pcs.push_back(layout.read(record, SpeField::pc) << 8U >> 8U);
     };
-    CHECK(reader.read(piece.bytes, on_records, [](std::size_t) { FAIL("a record was found damaged"); }) ==
+    CHECK(reader.read(piece.bytes, on_record, [](std::size_t) { FAIL("a record was found damaged"); }) ==
           piece.size());
   }
   return pcs;
