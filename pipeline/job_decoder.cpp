@@ -65,7 +65,15 @@ void JobDecoder::decode(Job& /*job*/, const LossTask& loss) {
 
 void JobDecoder::complete_batch() {
   const std::size_t table_growth = etm_.complete(writer_.batch());
-  (*output_)(*writer_.take(), table_growth);
+  const std::unique_ptr batch = writer_.take();
+  (*output_)(*batch, table_growth);
+  // Unless it was handed on, its memory is still in the cache.
+  const auto reuse = [](auto& from, auto& to) {
+    from.clear();
+    to = std::move(from);
+  };
+  reuse(batch->spe, writer_.batch().spe);
+  reuse(batch->marks, writer_.batch().marks);
 }
 
 }  // namespace tracepipe

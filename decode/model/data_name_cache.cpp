@@ -3,7 +3,7 @@
 namespace tracepipe {
 
 void DataNameCache::clear() {
-  slots_.assign(kShifts.size() * kSlotsPerLevel, {});
+  slots_.assign(kShifts.size() * (slot_mask_ + 1), {});
   known_.clear();
   found_.clear();
 }
@@ -18,6 +18,11 @@ const DataNameCache::Found& DataNameCache::search(const DataNames& names, Pid pi
                                                   Address address, Time time) {
   constexpr std::size_t kMostFound = std::size_t{1} << 16U;
   constexpr Address kKernelStart = Address{1} << 63U;
+  constexpr std::size_t kMostSlotsPerLevel = 2048;
+  if (++searches_ > slots_.size() && slot_mask_ + 1 < kMostSlotsPerLevel) {
+    slot_mask_ = (4 * slot_mask_) + 3;
+    slots_.assign(kShifts.size() * (slot_mask_ + 1), {});
+  }
   auto known = known_.lower_bound({version, address});
   if (known == known_.end() || !known->second.holds(version, address, time)) {
     if (found_.size() == kMostFound) clear();

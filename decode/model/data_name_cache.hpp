@@ -55,7 +55,6 @@ class DataNameCache {
 
  private:
   static constexpr std::size_t kAskers = 256;
-  static constexpr std::size_t kSlotsPerLevel = 2048;
   // A slot stands for 16 MiB, a page or a word.
   static constexpr std::array<unsigned, 3> kShifts{24, 12, 2};
 
@@ -78,7 +77,7 @@ class DataNameCache {
   };
 
   Slot& slot_for(std::size_t level, std::uint64_t version, Address address) {
-    return slots_[(level * kSlotsPerLevel) + (((address >> kShifts[level]) + version) % kSlotsPerLevel)];
+    return slots_[(((address >> kShifts[level]) + version) & slot_mask_) * kShifts.size() + level];
   }
   void meet(const DataNames& names, Pid pid, KnownAsker& known);
   const Found& search(const DataNames& names, Pid pid, std::uint64_t version, Address address, Time time);
@@ -86,7 +85,10 @@ class DataNameCache {
   Observer observer_;
   Found nothing_;
   std::array<KnownAsker, kAskers> askers_{};
+  // They start as few, since a cache lasts only as long as a section of a .tpz.
+  std::size_t slot_mask_ = 31;
   std::vector<Slot> slots_;
+  std::size_t searches_ = 0;
   std::map<std::pair<std::uint64_t, Address>, Slot> known_;  // By version and last address.
   std::deque<Found> found_;
 };

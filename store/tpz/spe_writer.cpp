@@ -45,6 +45,7 @@ void SpeWriter::finish_frame() {
 
 [[gnu::noinline]] void SpeWriter::relocate(const Stretch& stretch, const SpeSample& sample,
                                            Relocation& relocation) {
+  ++relocations_made_;
   StandIn pc = role_of(*stretch.batch, sample.pc_mapping);
   StandIn target = role_of(*stretch.batch, sample.target_mapping);
   // Two copies in one process cannot both stand in at once.
@@ -121,7 +122,9 @@ void SpeWriter::write_latencies(const Stretch& stretch) {
   constexpr unsigned kMovingFields = raw(SpeField::target) | raw(SpeField::previous_target);
   // Sources are numbered in turn, and this step spreads any number of them evenly, as no hash would.
   constexpr std::size_t kGoldenStep = 2531;
-  relocations_.resize(kRelocations);
+  if (relocations_made_ > relocations_.size() && relocations_.size() < kMostRelocations)
+    relocations_.assign(4 * relocations_.size(), {});
+  const std::span relocations(relocations_);
   const std::size_t first_relocation = stretch.source * kGoldenStep;
   const std::uint64_t source = std::uint64_t{stretch.source} << 32U;
   const std::uint32_t& announcements = announcements_[stretch.track % announcements_.size()];
@@ -133,8 +136,8 @@ void SpeWriter::write_latencies(const Stretch& stretch) {
     const unsigned moving = sample.fields & kMovingFields;
     const std::uint64_t mappings =
         raw(sample.pc_mapping) | (std::uint64_t{raw(sample.target_mapping)} << 32U);
-    Relocation& known =
-        relocations_[(first_relocation + (std::size_t{raw(sample.pc_mapping)} * 3) + moving) % kRelocations];
+    Relocation& known = relocations[(first_relocation + (std::size_t{raw(sample.pc_mapping)} * 3) + moving) &
+                                    (relocations.size() - 1)];
     if (known.source_and_fields != (source | moving) || known.mappings != mappings ||
         known.announcements != announcements) [[unlikely]] {
       known.source_and_fields = source | moving;

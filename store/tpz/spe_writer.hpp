@@ -32,7 +32,8 @@ class SpeWriter {
 
  private:
   static constexpr std::size_t kLeastSlots = 1024;
-  static constexpr std::size_t kRelocations = 4096;
+  static constexpr std::size_t kLeastRelocations = 64;
+  static constexpr std::size_t kMostRelocations = 4096;
 
   struct Access {
     const SpeSample* sample;
@@ -77,7 +78,9 @@ class SpeWriter {
   // The first mapping of each stretch of a binary is the one that shapes name.
   WordMap<3, Place> first_mappings_;
   std::vector<StandIn> roles_{StandIn{}};  // By mapping.
-  std::vector<Relocation> relocations_;
+  // Few at first: clearing them all for each section would push the rest out of the cache.
+  std::vector<Relocation> relocations_ = std::vector<Relocation>(kLeastRelocations);
+  std::size_t relocations_made_ = 0;
   std::array<std::uint32_t, 512> announcements_{};  // Counted by track, of which several may share a count.
   std::size_t records_in_frame_ = 0;
   std::size_t last_announced_at_ = 0;
