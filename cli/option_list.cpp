@@ -17,9 +17,11 @@ Option& OptionList::add(Option::Form form, std::string_view names, std::string_v
                 .take = std::move(take),
                 .group = group_,
                 .shown = group_ == Group::own};
-  for (Option& earlier : options_)
-    std::erase_if(earlier.names, [&](const std::string& name) { return option.is_named(name); });
-  std::erase_if(options_, [](const Option& earlier) { return earlier.names.empty(); });
+  for (const std::string& name : option.names) {
+    if (names_.insert(name).second) continue;
+    for (Option& earlier : options_) std::erase(earlier.names, name);
+    std::erase_if(options_, [](const Option& earlier) { return earlier.names.empty(); });
+  }
   return options_.emplace_back(std::move(option));
 }
 

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -68,6 +69,7 @@ class OptionList {
               Option::Take take);
 
   std::vector<Option> options_;
+  std::set<std::string> names_;
   Group group_ = Group::own;
 };
 
