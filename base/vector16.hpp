@@ -2,6 +2,7 @@
 // chosen at run time; other machines get plain loops.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <cstring>
 
@@ -54,26 +55,23 @@ inline void store16(std::uint8_t* to, Vector16 value) { std::memcpy(to, &value, 
 #endif
 }
 
-// Tests 64 bytes. Bit n of the result is the top bit of what test(Vector16) makes of byte n.
-template <class Test>
-[[nodiscard, gnu::always_inline]] inline std::uint64_t bits_where(const std::uint8_t* bytes, Test test) {
-  const auto quarter = [&](unsigned first) __attribute__((always_inline)) {
-    const Vector16 tested = test(load16(bytes + first));
-#if defined(__SSE2__)
-    return std::uint64_t{static_cast<unsigned>(_mm_movemask_epi8(reinterpret_cast<__m128i>(tested)))}
-           << first;
-#elif defined(__aarch64__)
-    const Vector16 places = {1, 2, 4, 8, 16, 32, 64, 128, 1, 2, 4, 8, 16, 32, 64, 128};
-    return where(reinterpret_cast<Signed16>(tested) < 0) & places;
-#else
-    return std::uint64_t{low_bits(tested >> 7)} << first;
-#endif
-  };
+// The same for 64 bytes that are each all ones or all zeros.
+[[nodiscard]] inline std::uint64_t mask_of(const std::array<Vector16, 4>& holds) {
 #if defined(__aarch64__)
-  const uint8x16_t sums = vpaddq_u8(vpaddq_u8(quarter(0), quarter(16)), vpaddq_u8(quarter(32), quarter(48)));
+  const Vector16 places = {1, 2, 4, 8, 16, 32, 64, 128, 1, 2, 4, 8, 16, 32, 64, 128};
+  const uint8x16_t sums = vpaddq_u8(vpaddq_u8(holds[0] & places, holds[1] & places),
+                                    vpaddq_u8(holds[2] & places, holds[3] & places));
   return vgetq_lane_u64(vreinterpretq_u64_u8(vpaddq_u8(sums, sums)), 0);
 #else
-  return quarter(0) | quarter(16) | quarter(32) | quarter(48);
+  const auto part = [&holds](unsigned index) {
+#if defined(__SSE2__)
+    const auto bits = static_cast<unsigned>(_mm_movemask_epi8(reinterpret_cast<__m128i>(holds[index])));
+#else
+    const unsigned bits = low_bits(holds[index]);
+#endif
+    return std::uint64_t{bits} << (16 * index);
+  };
+  return part(0) | part(1) | part(2) | part(3);
 #endif
 }
 

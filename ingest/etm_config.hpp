@@ -25,6 +25,7 @@ struct EtmConfig {
   }
 
   // The rest applies to ETMv4 and ETE.
+  [[nodiscard]] bool has_cycle_counts() const { return bit(configr, 4); }
   [[nodiscard]] bool has_return_stack() const { return bit(configr, 12); }
   [[nodiscard]] bool has_q_elements() const { return bit(configr, 13) || bit(configr, 14); }
   [[nodiscard]] bool is_speculative() const { return idr8 != 0; }

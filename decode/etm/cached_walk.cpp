@@ -1,5 +1,6 @@
 #include "decode/etm/cached_walk.hpp"
 
+#include "base/vector64.hpp"
 #include "decode/etm/plain_packets.hpp"
 
 namespace tracepipe {
@@ -8,7 +9,6 @@ namespace {
 using CodeNumber = PathCache::CodeNumber;
 using Entry = PathCache::Entry;
 using State = FlowFollower::State;
-using Stretch = TimestampSieve::Stretch;
 
 constexpr std::size_t kMostPacketAtoms = 24;
 constexpr std::size_t kSpareSteps = 4096;
@@ -49,6 +49,13 @@ struct Progress {
   }
 };
 
+// A timestamp that makes a mark.
+struct Stamp {
+  std::uint64_t ticks;
+  const Step* step;
+  const Step* dated;  // Where the timestamp before it lies, if the builder does not know.
+};
+
 // One stay in the loop.
 class Walk {
  public:
@@ -60,6 +67,8 @@ class Walk {
         cache_(cache),
         sieve_(sieve),
         has_return_stack_(builder.piece().config.has_return_stack()),
+        // The sieve does not pay with narrow vectors, or if it has to stop at each cycle count.
+        sifts_(can_run_wide() && !builder.piece().config.has_cycle_counts()),
         bytes_(builder.piece().bytes.data()),
         stop_(bytes_ + (builder.piece().bytes.size() - kPlainLookAhead)),
         shapes_(has_return_stack_
@@ -76,7 +85,13 @@ class Walk {
     if (!go_to(follower_.pc())) return;
     do {
       if (has_return_stack_ || now_.needs_target || now_.at >= stop_ || *now_.at < kFirstAtomHeader) continue;
-      shapes_ != nullptr ? sprint(stop_, shapes_ + position()) : sprint_through_timestamps();
+      if (shapes_ != nullptr) {
+        sprint(stop_, shapes_ + position(), [](const std::uint8_t* /*number*/, const Step* /*step*/) {});
+      } else if (sifts_) {
+        sprint_through_sieve();
+      } else {
+        sprint_through_timestamps();
+      }
     } while (now_.at < stop_ && take_packet());
     commit();
     reader_.seek(position());
@@ -91,6 +106,9 @@ class Walk {
   }
 
  private:
+  // How many steps the sieve's packets made before an offset. Only set where one starts or the last ends.
+  using StepsBefore = std::array<std::uint16_t, TimestampSieve::kRoom>;
+
   [[nodiscard]] const FlowTable& flow() const { return *builder_.workspace().paths.table(); }
   [[nodiscard]] std::size_t position() const { return static_cast<std::size_t>(now_.at - bytes_); }
   [[nodiscard]] std::uint32_t number_of(const Step* step) const {
@@ -100,7 +118,7 @@ class Walk {
 
   // The usual case of take_packet(), for as long as it lasts. It calls nothing, so all stays in registers.
   // `number` points to that of the first shape.
-  [[gnu::noinline]] void sprint(const std::uint8_t* stop, const std::uint8_t* number) {
+  [[gnu::noinline]] void sprint(const std::uint8_t* stop, const std::uint8_t* number, auto before_step) {
     const PathCache::Table table = cache_.table();
     // Each address goes in front of the one before, which is quicker than moving the others along.
     std::array<Address, (kSprintBytes / 2) + std::tuple_size_v<AddressHistory>> addresses;
@@ -116,6 +134,7 @@ class Walk {
       if (std::exchange(noted, history) != history) now_.anchor = step;
     };
     while (at < end) {
+      before_step(number, step);
       const std::size_t shape = *number;
       // The cache has no entry for a packet that is no atom packet.
       const Entry& entry = table.find(code | (load<std::uint32_t>(at) & kStepShapes.atom_bits[shape]));
@@ -146,46 +165,121 @@ class Walk {
     now_.add(totals);
   }
 
-  // The same for trace with a timestamp after nearly every packet.
-  [[gnu::noinline]] void sprint_through_timestamps() {
-    TimestampSieve::Place place{now_.at, now_.ticks};
-    for (const Stretch& stretch : sieve_.sift(place, stop_, quiet_)) {
-      const std::size_t followed = follow(stretch);
-      if (followed != stretch.packets.size()) [[unlikely]] {
-        place = date(sieve_.give_up(stretch, place, followed));
-        break;
-      }
-      place = date(stretch);
-    }
+  // The same for trace with a timestamp after nearly every packet, once those have been taken out.
+  [[gnu::noinline]] void sprint_through_sieve() {
+    sieve_.sift({now_.at, now_.ticks}, stop_, quiet_);
+    Step* const first = now_.step;
+    StepsBefore steps;
+    const auto [cuts, dated, place] = sieve_.finish(follow_sifted(steps));
     now_.at = place.at;
     now_.ticks = place.ticks;
-    quiet_ = builder_.quiet_ticks();
+    if (!dated) return;
+
+    const auto step_at = [&, base = number_of(first)](std::size_t offset) { return base + steps[offset]; };
+    std::uint32_t quiet_step = now_.dated != nullptr ? number_of(now_.dated) : 0;
+    for (auto cut = cuts.begin(); cut != cuts.end(); ++cut) {
+      if (cut->offset != 0) quiet_step = step_at(cut->offset);
+      builder_.mark_before(step_at(cut + 1 != cuts.end() ? cut[1].offset : *dated), cut->after_stamp.ticks,
+                           quiet_step);
+    }
+    now_.dated = first + steps[*dated];
+    if (!cuts.empty()) quiet_ = builder_.quiet_ticks();
   }
 
-  // Returns how many of its bytes it took.
-  std::size_t follow(const Stretch& stretch) {
-    const std::uint8_t* const first = stretch.packets.data();
-    const std::uint8_t* const end = first + stretch.packets.size();
-    now_.at = first;
-    do {
+  // Returns the offset in the sieve's packets at which it stopped.
+  std::size_t follow_sifted(StepsBefore& steps) {
+    const Bytes packets = sieve_.packets();
+    const std::uint8_t* const shapes = sieve_.shapes();
+    const auto note_step = [steps = steps.data(), shapes, first = now_.step](const std::uint8_t* number,
+                                                                             const Step* step) {
+      steps[number - shapes] = static_cast<std::uint16_t>(step - first);
+    };
+    const auto offset = [&] { return static_cast<std::size_t>(now_.at - packets.data()); };
+    for (now_.at = packets.data();;) {
       if (!now_.needs_target && *now_.at >= kFirstAtomHeader)
-        sprint(end, sieve_.shapes_of(stretch) + (now_.at - first));
-    } while (now_.at != end && take_packet());
-    return static_cast<std::size_t>(now_.at - first);
+        sprint(packets.data() + packets.size(), shapes + offset(), note_step);
+      note_step(shapes + offset(), now_.step);
+      if (offset() == packets.size()) return offset();
+      const bool taken = *now_.at >= kFirstAtomHeader ? take_atoms(atoms_in(shapes[offset()], now_.at))
+                                                      : take_address(plain_address_at(now_.at, history_));
+      if (!taken) return offset();
+    }
   }
 
-  // For a stretch that has been followed to its end, which it returns.
-  TimestampSieve::Place date(const Stretch& stretch) {
-    if (stretch.mark)
-      builder_.mark_before(number_of(now_.step), *stretch.mark,
-                           now_.dated != nullptr ? number_of(now_.dated) : 0);
-    if (stretch.dated) now_.dated = now_.step;
-    return stretch.end;
+  [[nodiscard]] AtomGroup atoms_in(std::uint8_t shape, const std::uint8_t* packets) const {
+    const std::uint32_t bits = kStepShapes.atom_bits[shape];
+    return {load<std::uint32_t>(packets) & bits, packets + (std::bit_width(bits) / 8), now_.ticks};
+  }
+
+  // The same without the sieve.
+  [[gnu::noinline]] void sprint_through_timestamps() {
+    const PathCache::Table table = cache_.table();
+    const std::uint8_t* at = now_.at;
+    Step* step = now_.step;
+    CodeNumber code = now_.code;
+    std::uint64_t ticks = now_.ticks;
+    std::uint64_t totals = 0;
+    Stamp* stamp = stamps_.data();
+    Stamp* const stamps_end = stamp + std::min(stamps_.size(), quiet_.marks);
+    const std::uint64_t first_ticks = quiet_.from;
+    // After a step that no timestamp has dated yet.
+    const auto date_step = [&]() __attribute__((always_inline)) {
+      const std::uint8_t* next = at;
+      std::uint64_t value = ticks;
+      if (!take_short_timestamp(next, value)) return;
+      if (!quiet_.contain(value)) {
+        if (stamp == stamps_end || value < quiet_.from || value - first_ticks >= quiet_.horizon) return;
+        *stamp++ = {value, step, now_.dated};
+        quiet_.from = value;
+      }
+      now_.dated = step;
+      at = next;
+      ticks = value;
+    };
+    while (at < stop_ && *at >= kFirstAtomHeader) {
+      const AtomGroup group = atom_group_at(at, ticks, quiet_);
+      const Entry& entry = table.find(PathCache::key_of(code, group.packets));
+      const std::int32_t advance = entry.advance();
+      if (advance == Entry::kSpecial) [[unlikely]]
+        break;
+      *step++ = {entry.path(), code_.window.index};
+      totals += entry.totals();
+      code += static_cast<CodeNumber>(advance);
+      at = group.end;
+      ticks = group.ticks;
+      group.dated ? void(now_.dated = step) : date_step();
+      if (*at >= kFirstAtomHeader && advance != Entry::kIndirect) [[likely]]
+        continue;
+      now_.needs_target = advance == Entry::kIndirect;
+      if (!now_.needs_target) break;
+      const auto [address, length] = plain_address_at(at, history_);
+      if (length == 0 || !code_.contains(address)) [[unlikely]]
+        break;
+      remember(address, history_);
+      code = code_.number_of(address);
+      now_.needs_target = false;
+      now_.anchor = step;
+      at += length;
+      if (now_.dated != step) date_step();
+    }
+    now_.at = at;
+    now_.step = step;
+    now_.code = code;
+    now_.ticks = ticks;
+    now_.add(totals);
+    if (stamp != stamps_.data()) make_marks({stamps_.data(), stamp});
+  }
+
+  [[gnu::noinline]] void make_marks(std::span<const Stamp> stamps) {
+    for (const Stamp& stamp : stamps)
+      builder_.mark_before(number_of(stamp.step), stamp.ticks,
+                           stamp.dated != nullptr ? number_of(stamp.dated) : 0);
+    quiet_ = builder_.quiet_ticks();
   }
 
   // These return false, with nothing taken, where the slow path has to go on.
   bool take_packet() {
-    if (*now_.at >= kFirstAtomHeader) return take_atoms();
+    if (*now_.at >= kFirstAtomHeader) return take_atoms(atom_group_at(now_.at, now_.ticks, quiet_));
     if (is_cycle_count(*now_.at)) return take_cycle_count();
     const PlainAddress address = plain_address_at(now_.at, history_);
     return address.length != 0 ? take_address(address) : take_timestamp();
@@ -230,9 +324,9 @@ class Walk {
     return true;
   }
 
-  bool take_atoms() {
+  bool take_atoms(const AtomGroup& group) {
     if (!find_target()) return false;
-    if (const AtomGroup group = atom_group_at(now_.at, now_.ticks, quiet_); take_path(group.packets)) {
+    if (take_path(group.packets)) {
       now_.at = group.end;
       now_.ticks = group.ticks;
       if (group.dated) now_.dated = now_.step;
@@ -306,6 +400,7 @@ class Walk {
   PathCache& cache_;
   TimestampSieve& sieve_;
   bool has_return_stack_;
+  bool sifts_;
   const std::uint8_t* bytes_;
   const std::uint8_t* stop_;
   const std::uint8_t* shapes_;
@@ -316,6 +411,7 @@ class Walk {
   AddressHistory& history_;
   QuietTicks quiet_;
   Code code_;
+  std::array<Stamp, 64> stamps_;
   Atoms rest_;  // Of a packet that was left halfway.
 };
 

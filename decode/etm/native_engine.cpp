@@ -169,7 +169,10 @@ bool NativeEngine::supports(const EtmConfig& config) {
 }
 
 std::optional<Resumption> NativeEngine::decode(FlowBuilder& builder, const Resumption& from) {
-  if (from.position == 0) shapes_.forget();  // A new piece.
+  if (from.position == 0) {
+    shapes_.forget();
+    sieve_.start_piece();
+  }
   return Pass(builder, cache_, shapes_, sieve_, from.position).run();
 }
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/vector16.hpp"
+#include "base/vector64.hpp"
 
 namespace tracepipe {
 namespace {
@@ -25,35 +25,28 @@ Vector16 parts_at(const std::uint8_t* packets) {
 
 // A payload byte looks like a timestamp's header now and then, but far less often than this.
 bool has_dense_timestamps(Bytes bytes) {
-  constexpr std::size_t kBlock = 64;
-  const std::size_t blocks = std::min<std::size_t>(bytes.size() / kBlock, 32);
+  const std::size_t blocks = std::min<std::size_t>(bytes.size() / kWideBytes, 32);
   std::size_t found = 0;
-  for (std::size_t block = 0; block < blocks; ++block) {
-    found += static_cast<std::size_t>(std::popcount(
-        bits_where(&bytes[block * kBlock], [](Vector16 each) { return where((each | 1) == 3); })));
-  }
+  for (std::size_t block = 0; block < blocks; ++block)
+    found += count_of(bytes_between<0x02, 0x03>(&bytes[block * kWideBytes], false));
   return found > 2 * blocks;
 }
 
 }  // namespace
 
-void work_out_shapes(Bytes bytes, std::uint8_t* numbers) {
-  const std::uint8_t* const packets = bytes.data();
-  // The parts run ahead of the shapes that replace them, so that their stores are done when they are read.
-  constexpr std::size_t kAhead = 1024;
-  const std::size_t end = bytes.size();
-  for (std::size_t at = 0, parts = 0; at < end;) {
-    const std::size_t until = std::min(at + kAhead, end);
-    for (; parts < until + (2 * sizeof(Vector16)); parts += sizeof(Vector16))
-      store16(numbers + parts, parts_at(packets + parts));
-    for (; at < until; at += sizeof(Vector16)) {
-      const auto from = [&](std::size_t next, Vector16 rest) {
-        const Vector16 part = load16(numbers + at + next);
-        return part + (where(part == kAtomPart) & rest);
-      };
-      const Vector16 fifth = load16(numbers + at + 4);
-      store16(numbers + at, from(1, from(2, from(3, fifth & ~where(fifth == kAtomPart)))) + 1);
-    }
+void work_out_parts(Bytes bytes, std::uint8_t* numbers) {
+  for (std::size_t at = 0; at < bytes.size() + (2 * sizeof(Vector16)); at += sizeof(Vector16))
+    store16(numbers + at, parts_at(bytes.data() + at));
+}
+
+void add_up_parts(std::size_t size, std::uint8_t* numbers) {
+  for (std::size_t at = 0; at < size; at += sizeof(Vector16)) {
+    const auto from = [&](std::size_t next, Vector16 rest) {
+      const Vector16 part = load16(numbers + at + next);
+      return part + (where(part == kAtomPart) & rest);
+    };
+    const Vector16 fifth = load16(numbers + at + 4);
+    store16(numbers + at, from(1, from(2, from(3, fifth & ~where(fifth == kAtomPart)))) + 1);
   }
 }
 
@@ -62,7 +55,13 @@ void PacketShapes::work_out(Bytes bytes, bool timed) {
   dense_ = timed && has_dense_timestamps(bytes);
   if (dense_) return;
   if (numbers_.size() < bytes.size()) numbers_.resize(bytes.size());
-  work_out_shapes(bytes.first(bytes.size() - kPlainLookAhead), numbers_.data());
+  constexpr std::size_t kAtOnce = 2048;  // So that the parts are still in the nearest cache.
+  const Bytes looked_at = bytes.first(bytes.size() - kPlainLookAhead);
+  for (std::size_t at = 0; at < looked_at.size(); at += kAtOnce) {
+    const std::size_t size = std::min(kAtOnce, looked_at.size() - at);
+    work_out_parts(looked_at.subspan(at, size), &numbers_[at]);
+    add_up_parts(size, &numbers_[at]);
+  }
 }
 
 }  // namespace tracepipe

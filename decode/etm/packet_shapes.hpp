@@ -48,9 +48,11 @@ inline constexpr auto kStepShapes = [] {
   return shapes;
 }();
 
-// Gives each byte the number of the shape that starts there, if the byte is an atom packet. It reads and
-// writes up to kPlainLookAhead bytes too many.
-void work_out_shapes(Bytes bytes, std::uint8_t* numbers);
+// These two, in turn, give each byte the number of the shape that starts there if the byte is an atom packet.
+// In between, a 0 in an atom packet's place ends the shapes in front of it. They read and write up to
+// kPlainLookAhead bytes too many.
+void work_out_parts(Bytes bytes, std::uint8_t* numbers);
+void add_up_parts(std::size_t size, std::uint8_t* numbers);
 
 // Those of a whole piece.
 class PacketShapes {

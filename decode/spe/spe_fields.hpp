@@ -46,7 +46,7 @@ struct PickedSpeFields {
   explicit operator SpeSample() const {
     // All loads come first, or the compiler would keep the stores of the sample's defaults.
     std::array<std::uint8_t, kWideBytes> picked;
-    pick_bytes(*layout.picks, record, picked.data());
+    pick_bytes(*layout.picks, record, picked.data(), std::true_type{});
     const auto translation = static_cast<std::uint16_t>(layout.read(record, SpeField::translation_latency));
     SpeSample sample;
     sample.translation_latency = translation;

@@ -8,7 +8,7 @@ namespace tracepipe {
 namespace {
 
 using Buffer = std::vector<std::uint8_t>;
-using Stretch = TimestampSieve::Stretch;
+using Place = TimestampSieve::Place;
 
 constexpr std::uint64_t kFirstTicks = 0x7'0000'3F00;
 constexpr std::uint8_t kException = 0x06;
@@ -87,36 +87,50 @@ QuietTicks quiet_from(std::uint64_t ticks, std::uint64_t resolution) {
   return {.from = ticks, .count = resolution, .marks = 1000, .horizon = std::uint64_t{1} << 40U};
 }
 
-// Checks one stretch against the packets in its place, and returns the time that goes on after it.
-std::uint64_t check_stretch(const RandomTrace& trace, const std::uint8_t* start, const Stretch& stretch,
-                            QuietTicks quiet) {
-  const auto packet_at = [&](const std::uint8_t* at) {
-    return std::ranges::lower_bound(
-        trace.packets, at - trace.bytes.data(), {},
-        [](const WrittenPacket& each) { return static_cast<std::ptrdiff_t>(each.at); });
-  };
+// What the sieve should make of the packets from one place up to another.
+struct Expected {
+  Expected(const RandomTrace& trace, Place start, const std::uint8_t* end, QuietTicks quiet)
+      : ticks(start.ticks) {
+    bool after_timestamp = false;
+    for (const WrittenPacket& packet : trace.packets) {
+      const std::uint8_t* const at = &trace.bytes[packet.at];
+      if (at < start.at || at >= end) continue;
+      if (packet.is_timestamp) {
+        ticks = packet.ticks;
+        if (!quiet.contain(ticks)) cuts.emplace_back(dated.value_or(0), quiet.from = ticks);
+      } else {
+        if (*at >= kFirstAtomHeader) atoms.push_back(flow.size());
+        flow.insert(flow.end(), at, at + packet.size);
+      }
+      after_timestamp = packet.is_timestamp || (after_timestamp && *at < kFirstAtomHeader);
+      if (after_timestamp) dated = flow.size();
+    }
+  }
+
   Buffer flow;
-  std::vector<std::uint64_t> timestamps;
-  for (auto packet = packet_at(start); packet != packet_at(stretch.end.at); ++packet) {
-    if (packet->is_timestamp) timestamps.push_back(packet->ticks);
-    if (!packet->is_timestamp)
-      flow.insert(flow.end(), &trace.bytes[packet->at], &trace.bytes[packet->at + packet->size]);
-  }
-  REQUIRE(std::ranges::equal(stretch.packets, flow));
-  REQUIRE(stretch.dated == !timestamps.empty());
-  if (!stretch.dated) {
-    REQUIRE_FALSE(stretch.mark);
-    return quiet.from;
-  }
-  REQUIRE(stretch.end.ticks == timestamps.back());
-  REQUIRE(stretch.mark ==
-          (quiet.contain(timestamps.front()) ? std::nullopt : std::optional(timestamps.front())));
-  quiet.from = stretch.mark.value_or(quiet.from);
-  REQUIRE(quiet.contain(timestamps.back()));
-  return quiet.from;
+  std::vector<std::size_t> atoms;
+  std::vector<std::pair<std::size_t, std::uint64_t>> cuts;
+  std::optional<std::size_t> dated;
+  std::uint64_t ticks;
+};
+
+void check_dating(const TimestampSieve::Dating& dating, const Expected& expected) {
+  std::vector<std::pair<std::size_t, std::uint64_t>> cuts;
+  for (const TimestampSieve::Cut& cut : dating.cuts) cuts.emplace_back(cut.offset, cut.after_stamp.ticks);
+  REQUIRE(cuts == expected.cuts);
+  REQUIRE(dating.place.ticks == expected.ticks);
+  REQUIRE(dating.dated.has_value() == expected.dated.has_value());
 }
 
-TEST_CASE("the sieve leaves all but the timestamps, in stretches of one time", "[decode][etm][vector]") {
+void check_that_no_step_crosses(const TimestampSieve& sieve, const Expected& expected, std::size_t cut) {
+  for (const std::size_t atom : expected.atoms) {
+    if (atom < cut && atom + (sieve.shapes()[atom] & StepShapes::kBytesBits) > cut)
+      FAIL("a step crosses " << cut);
+  }
+}
+
+TEST_CASE("the sieve leaves all but the timestamps, and cuts where the time moves on",
+          "[decode][etm][vector]") {
   const auto resolution = GENERATE(as<std::uint64_t>{}, 1, 3, 100, 1000);
   const bool counts_cycles = GENERATE(false, true);
   const RandomTrace trace(resolution, counts_cycles);
@@ -124,31 +138,38 @@ TEST_CASE("the sieve leaves all but the timestamps, in stretches of one time", "
   synth::Random random(resolution);
   TimestampSieve sieve;
   QuietTicks quiet = quiet_from(kFirstTicks, resolution);
-  TimestampSieve::Place place{trace.bytes.data(), kFirstTicks};
+  Place place{trace.bytes.data(), kFirstTicks};
 
   for (std::size_t sifts = 0; place.at != end; ++sifts) {
+    CAPTURE(resolution, counts_cycles, place.at - trace.bytes.data());
     REQUIRE(sifts < trace.packets.size() / 20);
-    for (const Stretch& whole : sieve.sift(place, end + kPlainLookAhead, quiet)) {
-      CAPTURE(resolution, counts_cycles, place.at - trace.bytes.data());
-      const bool gives_up =
-          whole.packets.size() > 1 && whole.packets[0] >= kFirstAtomHeader && random.percent(1);
-      const Stretch stretch = gives_up ? sieve.give_up(whole, place, 1) : whole;
-      quiet.from = check_stretch(trace, place.at, stretch, quiet);
-      // Atoms after the last timestamp must not pass for dated.
-      if (!gives_up && stretch.dated) {
-        const WrittenPacket& last =
-            *std::ranges::find_if(trace.packets.rbegin(), trace.packets.rend(), [&](const auto& each) {
-              return &trace.bytes[each.at] < stretch.end.at &&
-                     (each.is_timestamp || trace.bytes[each.at] >= kFirstAtomHeader);
-            });
-        REQUIRE(last.is_timestamp);
-      }
-      place = stretch.end;
-      if (gives_up) break;
+    sieve.sift(place, end + kPlainLookAhead, quiet);
+    TimestampSieve::Dating dating = sieve.finish(sieve.packets().size());
+    const Expected whole(trace, place, dating.place.at, quiet);
+    REQUIRE(std::ranges::equal(sieve.packets(), whole.flow));
+    check_dating(dating, whole);
+    REQUIRE(dating.dated == whole.dated);
+    for (const auto& cut : whole.cuts) check_that_no_step_crosses(sieve, whole, cut.first);
+    check_that_no_step_crosses(sieve, whole, whole.dated.value_or(0));
+
+    if (random.percent(50)) {
+      const std::size_t followed = whole.atoms[random.below(whole.atoms.size())];
+      dating = sieve.finish(followed);
+      const Expected part(trace, place, dating.place.at, quiet);
+      REQUIRE(part.flow.size() == followed);
+      check_dating(dating, part);
+      REQUIRE(dating.dated >= part.dated);
+      // No atom that waits for a later time passes for dated.
+      if (part.cuts.size() < whole.cuts.size()) REQUIRE(dating.dated <= whole.cuts[part.cuts.size()].first);
+      REQUIRE(dating.dated <= whole.dated);
     }
-    // As the hot loop does, with a timestamp whose atoms the sieve has already passed on.
-    place.at += plain_address_at(place.at, {}).length;
-    if (take_short_timestamp(place.at, place.ticks) && !quiet.contain(place.ticks)) quiet.from = place.ticks;
+    if (!dating.cuts.empty()) quiet.from = dating.cuts.back().after_stamp.ticks;
+    // Like the hot loop, start only at an atom.
+    for (place = dating.place; place.at != end && *place.at < kFirstAtomHeader;) {
+      place.at += plain_address_at(place.at, {}).length;
+      if (take_short_timestamp(place.at, place.ticks) && !quiet.contain(place.ticks))
+        quiet.from = place.ticks;
+    }
   }
 }
 
@@ -157,7 +178,8 @@ TEST_CASE("the sieve stops in front of a timestamp that needs the builder", "[de
     bytes.insert(bytes.begin(), {0xF7, 0x02, 0x11, 0xF7});
     bytes.resize(2 * kPlainLookAhead, kException);
     TimestampSieve sieve;
-    return sieve.sift({bytes.data(), 0x10}, &bytes[kPlainLookAhead], quiet).back().end.at - bytes.data() - 4;
+    sieve.sift({bytes.data(), 0x10}, &bytes[kPlainLookAhead], quiet);
+    return sieve.finish(sieve.packets().size()).place.at - bytes.data() - 4;
   };
   const QuietTicks usual = quiet_from(0x10, 4);
   CHECK(stop_in({0x02, 0x20, 0xF7}, usual) == 3);
