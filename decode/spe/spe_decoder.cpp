@@ -24,14 +24,11 @@ Reading read_records(SpeRecordReader& reader, const SpePiece& piece, std::vector
     const auto add = [&, &samples = samples](const SpeLayout& layout, const std::uint8_t* record) {
       const std::uint64_t ticks = layout.read(record, SpeField::timestamp) & timed;
       contexts |= layout.context_level;
-      SpeSample& sample = wide && layout.picks ? samples.emplace_back(PickedSpeFields{layout, record})
-                                               : samples.emplace_back(LoadedSpeFields{layout, record});
-      if (ticks != 0) [[likely]] {
-        sample.time = conversion.to_time(ticks);
-      } else {
-        sample.time = undated;
+      const Time time = ticks != 0 ? conversion.to_time(ticks) : undated;
+      SpeSample& sample = wide && layout.picks ? samples.emplace_back(PickedSpeFields{layout, record, time})
+                                               : samples.emplace_back(LoadedSpeFields{layout, record, time});
+      if (ticks == 0) [[unlikely]]
         sample.fields &= static_cast<std::uint16_t>(~raw(SpeField::timestamp));
-      }
     };
     const std::size_t bytes = reader.read(piece.data.bytes, add, std::cref(on_damage), wide);
     return Reading{bytes, contexts};

@@ -12,10 +12,12 @@ namespace tracepipe {
 struct LoadedSpeFields {
   const SpeLayout& layout;
   const std::uint8_t* record;
+  Time time;
 
   [[gnu::always_inline]] explicit operator SpeSample() const {
     using enum SpeField;
-    return {.pc_payload = layout.read(record, pc),
+    return {.time = time,
+            .pc_payload = layout.read(record, pc),
             .target_payload = layout.read(record, target),
             .data_payload = layout.read(record, data),
             .physical_payload = layout.read(record, physical),
@@ -39,6 +41,7 @@ struct PickedSpeFields {
 
   const SpeLayout& layout;
   const std::uint8_t* record;
+  Time time;
 
   // Empty if a field lies too far into the record.
   [[nodiscard]] static std::optional<BytePicks> picks_for(const SpeLayout& layout);
@@ -48,8 +51,7 @@ struct PickedSpeFields {
     std::array<std::uint8_t, kWideBytes> picked;
     pick_bytes(*layout.picks, record, picked.data(), std::true_type{});
     const auto translation = static_cast<std::uint16_t>(layout.read(record, SpeField::translation_latency));
-    SpeSample sample;
-    sample.translation_latency = translation;
+    SpeSample sample{.time = time, .translation_latency = translation};
     std::memcpy(reinterpret_cast<std::uint8_t*>(&sample) + kFirstByte, picked.data(), kWideBytes);
     return sample;
   }

@@ -13,6 +13,12 @@ namespace {
   return (folded * kGoldenRatio) >> 46U;
 }
 
+[[gnu::always_inline]] inline void prefetch(const SpeSample* sample) {
+  constexpr std::size_t kHalf = sizeof(SpeSample) / 2;
+  __builtin_prefetch(sample);
+  __builtin_prefetch(reinterpret_cast<const char*>(sample) + kHalf);
+}
+
 // Where a shape's number is, or would be.
 [[gnu::always_inline]] inline std::uint16_t& slot_of(const ShapeKey& key, std::span<std::uint16_t> numbers,
                                                      const Shape* shapes) {
@@ -133,6 +139,7 @@ void SpeWriter::write_latencies(const Stretch& stretch) {
   Access* access = accesses_.data();
   std::span numbers(numbers_);
   for (const SpeSample& sample : stretch.samples) {
+    prefetch(&sample + kMostAtOnce);  // For the next stretch.
     const unsigned moving = sample.fields & kMovingFields;
     const std::uint64_t mappings =
         raw(sample.pc_mapping) | (std::uint64_t{raw(sample.target_mapping)} << 32U);

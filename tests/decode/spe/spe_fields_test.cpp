@@ -67,9 +67,9 @@ TEST_CASE("an SPE record has the same fields, loaded or picked", "[decode][spe][
       CAPTURE(padded_size, found);
       const synth::SpeRecord& record = records.at(found++);
       CHECK(layout.read(at, SpeField::timestamp) == record.timestamp);
-      check_fields(static_cast<SpeSample>(LoadedSpeFields{layout, at}), record);
+      check_fields(static_cast<SpeSample>(LoadedSpeFields{layout, at, Time{}}), record);
       if (!wide || !layout.picks) return;
-      check_fields(static_cast<SpeSample>(PickedSpeFields{layout, at}), record);
+      check_fields(static_cast<SpeSample>(PickedSpeFields{layout, at, Time{}}), record);
       ++picked;
     };
     CHECK(SpeRecordReader().read(bytes, check, [](std::size_t) { FAIL("damage"); }, wide) == bytes.size());
