@@ -16,6 +16,9 @@ Conveyor::~Conveyor() {
 
 void Conveyor::begin(Recording recording) {
   post_barrier(Pause::end);
+  // ETM gains nothing from a long stripe, as each frame of it starts afresh. With short ones, the workers'
+  // shares are more even, and less has to be read ahead.
+  stripe_ = memory_.stripe / (recording.trace == TraceKind::etm ? 2 : 1);
   auto job = std::make_unique<Job>();
   job->begins = std::move(recording);
   send(std::move(job), std::nullopt);
@@ -31,7 +34,7 @@ void Conveyor::use_plan(ShardPlan plan) {
 }
 
 std::optional<std::uint64_t> Conveyor::stripe_bytes() const {
-  return plan_->needs_stripes ? std::optional(memory_.stripe) : std::nullopt;
+  return plan_->needs_stripes ? std::optional(stripe_) : std::nullopt;
 }
 
 // In turn, so that under load they all get the same share.

@@ -82,6 +82,7 @@ class Conveyor {
   WorkerId started_ = 0;
   WorkerId chosen_ = 0;
   bool in_stripe_ = false;  // It is the chosen worker's.
+  std::uint64_t stripe_ = 0;
   Watermark watermark_;
   bool unflushed_ = false;
   Clock::time_point flushed_at_;

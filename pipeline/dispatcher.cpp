@@ -102,9 +102,6 @@ void Dispatcher::add_task(Task&& task, std::size_t bytes) {
     stripe_used_ = conveyor_->stripe_bytes().value_or(0);
   job_->tasks.push_back(std::move(task));
   job_->cost += bytes + sizeof(Task);
-  // ETM gains nothing from a long stripe, as each frame of it starts afresh. Short ones share the work out
-  // more evenly.
-  if (std::holds_alternative<EtmTask>(job_->tasks.back())) stripe_used_ += bytes;
   count_input(bytes, job_->cost >= kJobBytes);
 }
 

@@ -17,6 +17,13 @@ struct PathMaker::Index {
   WordMap<2, BlockId> blocks;    // Region, start.
   WordMap<2, PathId> paths;      // First block, outcomes below a marker bit.
   WordMap<4, PathId> literals;
+
+  // Each worker fills these anew, and that time goes mostly to fresh memory.
+  Index() {
+    constexpr float kMostLoad = 0.85F;
+    blocks.max_load_factor(kMostLoad);
+    paths.max_load_factor(kMostLoad);
+  }
 };
 
 PathMaker::PathMaker() : table_(std::make_shared<FlowTable>()), index_(std::make_unique<Index>()) {}
