@@ -51,7 +51,6 @@ class TimestampSieve {
 
  private:
   static constexpr std::size_t kLeastReach = 64;
-
   static constexpr std::size_t kMostCuts = 256;
 
   class Pass;
