@@ -18,13 +18,14 @@ const Program& program() {
   return shared;
 }
 
-Buffer etm_trace(const EtmUnit& unit, std::uint64_t seed) {
+Buffer etm_trace(const EtmUnit& unit, std::uint64_t seed, bool dense = false) {
   Execution execution(program(), 0, seed);
   EtmTracer tracer(unit, 120);
   tracer.start(execution.address(), 100).timestamp(1000);
   for (std::uint32_t count = 1; count < 300; ++count) {
     tracer.branch(execution.next().branch);
-    if (count % 30 == 0) tracer.cycles(count).timestamp(1000 + count);
+    if (dense) tracer.timestamp(1000 + (9 * count));
+    if (!dense && count % 30 == 0) tracer.cycles(count).timestamp(1000 + count);
     if (count == 70) tracer.switch_thread(101, execution.address());
     if (count == 130)
       tracer.exception(EtmException::irq, execution.address()).start(execution.address(), 100);
@@ -139,12 +140,9 @@ void write_seeds(const std::filesystem::path& folder) {
   };
   for (unsigned bits = 0; bits < 16; ++bits) {
     const auto bit = [&](unsigned index) { return ((bits >> index) & 1U) != 0; };
-    seed(
-        "etm",
-        after(bits,
-              etm_trace(
-                  {.ete = bit(0), .return_stack = bit(1), .branch_broadcast = bit(2), .cycle_counts = bit(3)},
-                  bits)));
+    const EtmUnit unit{
+        .ete = bit(0), .return_stack = bit(1), .branch_broadcast = bit(2), .cycle_counts = bit(3)};
+    for (const bool dense : {false, true}) seed("etm", after(bits, etm_trace(unit, bits, dense)));
     seed("spe", after(bits, spe_trace(bit(0), bit(1) ? std::nullopt : std::optional<std::uint64_t>(1500))));
   }
 }
