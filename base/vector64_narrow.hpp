@@ -17,6 +17,9 @@ inline constexpr std::size_t kVectorsPerWide = kWideBytes / sizeof(Vector16);
 [[nodiscard]] inline unsigned count_of(std::uint64_t mask) {
   return static_cast<unsigned>(std::popcount(mask));
 }
+[[nodiscard]] inline unsigned last_of(std::uint64_t mask) {
+  return 63 - static_cast<unsigned>(std::countl_zero(mask));
+}
 
 struct alignas(kWideBytes) BytePicks {
   static constexpr std::uint8_t kConstant = 0xFF;

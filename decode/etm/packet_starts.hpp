@@ -48,8 +48,7 @@ struct PacketStarts {
   } while ((possible & starts) != headers);
 
   const std::uint64_t others = starts & ~(possible | single_bytes);
-  const auto end =
-      static_cast<unsigned>(others != 0 ? std::countr_zero(others) : 63 - std::countl_zero(starts));
+  const unsigned end = others != 0 ? static_cast<unsigned>(std::countr_zero(others)) : last_of(starts);
   const std::uint64_t found = headers & timestamps;
   return {found & bits_below(end), ~(found | times) & bits_below(end), end, others == 0};
 }

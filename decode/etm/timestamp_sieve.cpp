@@ -50,8 +50,6 @@ std::uint32_t past_addresses(const std::uint8_t* packets, std::uint32_t offset, 
   return std::min(offset, end);
 }
 
-unsigned last_of(std::uint64_t mask) { return 63 - static_cast<unsigned>(std::countl_zero(mask)); }
-
 }  // namespace
 
 // One call of sift(). It is inlined whole, so that its members stay in registers.

@@ -13,8 +13,7 @@ std::optional<BytePicks> PickedSpeFields::picks_for(const SpeLayout& layout) {
   };
   const auto pick = [&](SpeField field, const auto& member) {
     const std::size_t index = SpeLayout::index_of(field);
-    const std::size_t size =
-        std::min(sizeof(member), static_cast<std::size_t>(std::popcount(layout.masks[index])) / 8);
+    const std::size_t size = std::min<std::size_t>(sizeof(member), count_of(layout.masks[index]) / 8);
     for (std::size_t at = 0; at < size; ++at)
       picks.places[place_of(member) + at] = static_cast<std::uint8_t>(layout.offsets[index] + at);
     return layout.offsets[index] + size <= kWideBytes;
