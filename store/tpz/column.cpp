@@ -12,7 +12,7 @@ void ColumnWriter::clear() {
 void ColumnWriter::grow(std::size_t count) {
   constexpr std::size_t kLeast = 256;
   const std::size_t used = size();
-  const std::size_t capacity = std::max(kLeast, used + std::max(used, count));
+  const std::size_t capacity = std::max(kLeast, (2 * used) + count);
   auto larger = std::make_unique_for_overwrite<std::uint8_t[]>(capacity);
   std::copy_n(data_.get(), used, larger.get());
   data_ = std::move(larger);
