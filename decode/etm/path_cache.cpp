@@ -21,7 +21,7 @@ const PathCache::Entry& PathCache::learn(std::uint64_t key, FlowWorkspace& works
     atoms = {atoms.taken | (more.taken << atoms.count), atoms.count + more.count};
   }
   const FileOffset start = mapping.offset + (4 * ((key >> 32U) - first));
-  const PathMaker::Walk walk = workspace.paths.walk(mapping, region, start, atoms, workspace.code);
+  const PathMaker::Walk walk = workspace.paths.walk_anew(mapping, region, start, atoms, workspace.code);
   const FlowTable& table = *workspace.paths.table();
   if (walk.fault != CodeFault::none || (table[walk.path].blocks != atoms.count && !may_end_early))
     return insert({.key = key});

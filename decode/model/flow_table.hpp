@@ -49,6 +49,7 @@ struct Block {
   BranchKind kind = BranchKind::none;
   Isa isa = Isa::a64;
   bool conditional = false;
+  RegionId region{};  // Not set in a literal path.
   // By outcome. Filled in as paths need them: follow only those that lie on a path.
   std::array<BlockId, 2> next{kNoBlock, kNoBlock};
 

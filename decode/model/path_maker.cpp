@@ -1,5 +1,7 @@
 #include "decode/model/path_maker.hpp"
 
+#include <tsl/robin_set.h>
+
 #include "base/hash.hpp"
 
 namespace tracepipe {
@@ -10,23 +12,38 @@ std::size_t memory_of(const Map& map) {
   return map.bucket_count() * (sizeof(typename Map::value_type) + sizeof(std::uint64_t));
 }
 
+// Lets a set of the ids of blocks be searched by where those start.
+struct ByStart {
+  using is_transparent = void;
+  using Start = std::array<std::uint64_t, 2>;  // Region, offset.
+
+  const FlowTable* table;
+
+  [[nodiscard]] static Start start_of(Start start) { return start; }
+  [[nodiscard]] Start start_of(BlockId id) const { return {raw((*table)[id].region), (*table)[id].start}; }
+};
+struct StartHash : ByStart {
+  std::size_t operator()(auto block) const { return WordHash{}(start_of(block)); }
+};
+struct SameStart : ByStart {
+  bool operator()(auto left, auto right) const { return SameWords{}(start_of(left), start_of(right)); }
+};
+
 }  // namespace
 
 struct PathMaker::Index {
-  WordMap<3, RegionId> regions;  // Binary, offset, length.
-  WordMap<2, BlockId> blocks;    // Region, start.
-  WordMap<2, PathId> paths;      // First block, outcomes below a marker bit.
-  WordMap<4, PathId> literals;
+  // Each worker fills it anew, and that time goes mostly to fresh memory. So it holds only ids and hashes.
+  using Blocks = tsl::robin_set<BlockId, StartHash, SameStart, std::allocator<BlockId>, true>;
 
-  // Each worker fills these anew, and that time goes mostly to fresh memory.
-  Index() {
-    constexpr float kMostLoad = 0.85F;
-    blocks.max_load_factor(kMostLoad);
-    paths.max_load_factor(kMostLoad);
-  }
+  explicit Index(const FlowTable& table) : blocks(0, StartHash{{&table}}, SameStart{{&table}}) {}
+
+  WordMap<3, RegionId> regions;  // Binary, offset, length.
+  Blocks blocks;
+  WordMap<2, PathId> paths;  // First block, outcomes below a marker bit.
+  WordMap<4, PathId> literals;
 };
 
-PathMaker::PathMaker() : table_(std::make_shared<FlowTable>()), index_(std::make_unique<Index>()) {}
+PathMaker::PathMaker() : table_(std::make_shared<FlowTable>()), index_(std::make_unique<Index>(*table_)) {}
 PathMaker::PathMaker(PathMaker&&) noexcept = default;
 PathMaker& PathMaker::operator=(PathMaker&&) noexcept = default;
 PathMaker::~PathMaker() = default;
@@ -47,8 +64,9 @@ RegionId PathMaker::region_of(const Mapping& mapping) {
 
 CodeFault PathMaker::find_block(const Mapping& mapping, RegionId region, FileOffset start,
                                 WaypointFinder& finder, BlockId& found) {
-  if (const auto known = index_->blocks.find({raw(region), start}); known != index_->blocks.end()) {
-    found = known->second;
+  if (const auto known = index_->blocks.find(ByStart::Start{raw(region), start});
+      known != index_->blocks.end()) {
+    found = *known;
     return CodeFault::none;
   }
   Waypoint waypoint;
@@ -59,14 +77,15 @@ CodeFault PathMaker::find_block(const Mapping& mapping, RegionId region, FileOff
                                           .instructions = static_cast<std::uint32_t>(before_branch + 1),
                                           .displacement = waypoint.displacement,
                                           .kind = waypoint.kind,
-                                          .conditional = waypoint.conditional})};
-  index_->blocks.try_emplace({raw(region), start}, found);
+                                          .conditional = waypoint.conditional,
+                                          .region = region})};
+  index_->blocks.insert(found);
   return CodeFault::none;
 }
 
-PathMaker::Walk PathMaker::walk(const Mapping& mapping, RegionId region, FileOffset start, Atoms atoms,
-                                WaypointFinder& finder) {
-  Path path{.region = region};
+CodeFault PathMaker::follow(const Mapping& mapping, FileOffset start, Atoms atoms, WaypointFinder& finder,
+                            Path& path) {
+  const RegionId region = path.region;
   CodeFault fault = find_block(mapping, region, start, finder, path.first);
   for (BlockId at = path.first; fault == CodeFault::none;) {
     Block& block = table_->blocks_[raw(at)];
@@ -88,6 +107,20 @@ PathMaker::Walk PathMaker::walk(const Mapping& mapping, RegionId region, FileOff
     }
     at = next;
   }
+  return fault;
+}
+
+PathMaker::Walk PathMaker::walk_anew(const Mapping& mapping, RegionId region, FileOffset start, Atoms atoms,
+                                     WaypointFinder& finder) {
+  Path path{.region = region};
+  const CodeFault fault = follow(mapping, start, atoms, finder, path);
+  return {.path = path.blocks != 0 ? PathId{table_->paths_.append(path)} : kNoPath, .fault = fault};
+}
+
+PathMaker::Walk PathMaker::walk(const Mapping& mapping, RegionId region, FileOffset start, Atoms atoms,
+                                WaypointFinder& finder) {
+  Path path{.region = region};
+  const CodeFault fault = follow(mapping, start, atoms, finder, path);
   if (path.blocks == 0) return {.fault = fault};
 
   const auto [entry, added] =

@@ -35,7 +35,7 @@ struct Atoms {
   unsigned count = 0;  // At most Path::kMostBlocks.
 };
 
-// Fills a FlowTable, making each block and each path once. Driven by one thread.
+// Fills a FlowTable, making each block once. Driven by one thread.
 class PathMaker {
  public:
   // The path took as many atoms as it has blocks. It ends early at a taken indirect branch, where
@@ -60,6 +60,9 @@ class PathMaker {
   // Follows at least one atom from `start`. The outcome of a barrier is ignored.
   [[nodiscard]] Walk walk(const Mapping& mapping, RegionId region, FileOffset start, Atoms atoms,
                           WaypointFinder& finder);
+  // The same for a caller that remembers the answer. It always makes a new path, which spares the search.
+  [[nodiscard]] Walk walk_anew(const Mapping& mapping, RegionId region, FileOffset start, Atoms atoms,
+                               WaypointFinder& finder);
 
   // A path of one block, exactly as described.
   [[nodiscard]] PathId literal(RegionId region, const Block& block, bool taken);
@@ -67,6 +70,8 @@ class PathMaker {
  private:
   struct Index;
 
+  // Adds blocks to an empty path, whose region is set.
+  CodeFault follow(const Mapping& mapping, FileOffset start, Atoms atoms, WaypointFinder& finder, Path& path);
   CodeFault find_block(const Mapping& mapping, RegionId region, FileOffset start, WaypointFinder& finder,
                        BlockId& found);
 
