@@ -37,17 +37,20 @@ std::optional<std::uint64_t> Conveyor::stripe_bytes() const {
   return plan_->needs_stripes ? std::optional(stripe_) : std::nullopt;
 }
 
-// In turn, so that under load they all get the same share.
+// Of those that have little to do, the one whose turn has come least often, so that all get the same share.
 Conveyor::WorkerId Conveyor::choose_worker() {
   const std::uint32_t little = plan_->needs_stripes ? 2 : 0;
-  WorkerId least = 0;
-  for (WorkerId step = 1; step <= started_; ++step) {
-    const WorkerId id = (chosen_ + step) % started_;
-    if (workers_[id].backlog <= little) return chosen_ = id;
-    if (step == 1 || workers_[id].backlog < workers_[least].backlog) least = id;
+  const auto rank = [little](const Worker& worker) {
+    return std::pair(std::max(worker.backlog.load(), little), worker.turns);
+  };
+  const std::span started = std::span(workers_).first(started_);
+  const auto best = std::ranges::min_element(started, {}, rank);
+  if (started_ == workers_.size() || (started_ != 0 && best->backlog <= little)) {
+    ++best->turns;
+    return chosen_ = static_cast<WorkerId>(best - started.begin());
   }
-  if (started_ == workers_.size()) return chosen_ = least;
   Worker& worker = workers_[started_];
+  ++worker.turns;
   worker.thread = std::thread([this, &worker] { work(worker); });
   return chosen_ = started_++;
 }

@@ -56,6 +56,7 @@ class Conveyor {
     std::atomic<std::uint32_t> backlog{0};
     Gate gate;
     std::thread thread;
+    std::uint64_t turns = 0;
   };
 
   void wait_for_room();
