@@ -1,8 +1,7 @@
 #include "decode/model/path_maker.hpp"
 
-#include <tsl/robin_set.h>
-
 #include "base/hash.hpp"
+#include "base/position_index.hpp"
 
 namespace tracepipe {
 namespace {
@@ -12,45 +11,23 @@ std::size_t memory_of(const Map& map) {
   return map.bucket_count() * (sizeof(typename Map::value_type) + sizeof(std::uint64_t));
 }
 
-// Lets a set of the ids of blocks be searched by where those start.
-struct ByStart {
-  using is_transparent = void;
-  using Start = std::array<std::uint64_t, 2>;  // Region, offset.
-
-  const FlowTable* table;
-
-  [[nodiscard]] static Start start_of(Start start) { return start; }
-  [[nodiscard]] Start start_of(BlockId id) const { return {raw((*table)[id].region), (*table)[id].start}; }
-};
-struct StartHash : ByStart {
-  std::size_t operator()(auto block) const { return WordHash{}(start_of(block)); }
-};
-struct SameStart : ByStart {
-  bool operator()(auto left, auto right) const { return SameWords{}(start_of(left), start_of(right)); }
-};
-
 }  // namespace
 
 struct PathMaker::Index {
-  // Each worker fills it anew, and that time goes mostly to fresh memory. So it holds only ids and hashes.
-  using Blocks = tsl::robin_set<BlockId, StartHash, SameStart, std::allocator<BlockId>, true>;
-
-  explicit Index(const FlowTable& table) : blocks(0, StartHash{{&table}}, SameStart{{&table}}) {}
-
   WordMap<3, RegionId> regions;  // Binary, offset, length.
-  Blocks blocks;
-  WordMap<2, PathId> paths;  // First block, outcomes below a marker bit.
+  PositionIndex blocks;          // By region and start. Each worker fills it anew, so it has to be small.
+  WordMap<2, PathId> paths;      // First block, outcomes below a marker bit.
   WordMap<4, PathId> literals;
 };
 
-PathMaker::PathMaker() : table_(std::make_shared<FlowTable>()), index_(std::make_unique<Index>(*table_)) {}
+PathMaker::PathMaker() : table_(std::make_shared<FlowTable>()), index_(std::make_unique<Index>()) {}
 PathMaker::PathMaker(PathMaker&&) noexcept = default;
 PathMaker& PathMaker::operator=(PathMaker&&) noexcept = default;
 PathMaker::~PathMaker() = default;
 
 std::size_t PathMaker::memory() const {
   return (table_->blocks_.size() * sizeof(Block)) + (table_->paths_.size() * sizeof(Path)) +
-         memory_of(index_->regions) + memory_of(index_->blocks) + memory_of(index_->paths) +
+         memory_of(index_->regions) + index_->blocks.memory() + memory_of(index_->paths) +
          memory_of(index_->literals);
 }
 
@@ -64,9 +41,12 @@ RegionId PathMaker::region_of(const Mapping& mapping) {
 
 CodeFault PathMaker::find_block(const Mapping& mapping, RegionId region, FileOffset start,
                                 WaypointFinder& finder, BlockId& found) {
-  if (const auto known = index_->blocks.find(ByStart::Start{raw(region), start});
-      known != index_->blocks.end()) {
-    found = *known;
+  const std::size_t hash = WordHash{}(std::array<std::uint64_t, 2>{raw(region), start});
+  const auto is_it = [&](std::uint32_t at) {
+    return table_->blocks_[at].start == start && table_->blocks_[at].region == region;
+  };
+  if (const std::optional known = index_->blocks.find(hash, is_it)) {
+    found = BlockId{*known};
     return CodeFault::none;
   }
   Waypoint waypoint;
@@ -79,7 +59,7 @@ CodeFault PathMaker::find_block(const Mapping& mapping, RegionId region, FileOff
                                           .kind = waypoint.kind,
                                           .conditional = waypoint.conditional,
                                           .region = region})};
-  index_->blocks.insert(found);
+  std::ignore = index_->blocks.find_or_add(hash, raw(found), is_it);
   return CodeFault::none;
 }
 

@@ -23,6 +23,14 @@ std::array<std::uint64_t, 3> words_of(const RowKey& key) {
   return {word_of(key.event, key.context), word_of(key.callers, key.site), key.data};
 }
 
+// A thread's samples come together, so its rows for a few sites in turn share a cache line of the index.
+std::size_t hash_of(RowKey key) {
+  constexpr std::uint32_t kTogether = 8;
+  const std::uint32_t among = raw(key.site) % kTogether;
+  key.site = SiteId{raw(key.site) - among};
+  return WordHash{}(words_of(key)) ^ among;
+}
+
 }  // namespace
 
 Address data_key(DataKey key, Address address) {
@@ -137,7 +145,7 @@ Address ProfileBuilder::data_name(const std::string& name) {
 std::uint32_t ProfileBuilder::row_position(const RowKey& key) {
   const auto words = words_of(key);
   const std::size_t old = profile_.rows.size();
-  const std::uint32_t position = index_.rows.find_or_add(WordHash{}(words), rows(), [&](std::uint32_t at) {
+  const std::uint32_t position = index_.rows.find_or_add(hash_of(key), rows(), [&](std::uint32_t at) {
     return SameWords{}(words_of(at < old ? profile_.rows[at].key : new_rows_[at - old]), words);
   });
   if (position == rows()) new_rows_.push_back(key);

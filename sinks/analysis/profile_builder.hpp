@@ -2,10 +2,11 @@
 
 #include <tsl/robin_map.h>
 
+#include <deque>
 #include <optional>
 
 #include "base/hash.hpp"
-#include "sinks/analysis/position_index.hpp"
+#include "base/position_index.hpp"
 #include "sinks/analysis/profile.hpp"
 
 namespace tracepipe {
@@ -86,7 +87,7 @@ class ProfileBuilder {
   void add_new_rows();
 
   Profile profile_;
-  std::vector<RowKey> new_rows_;
+  std::deque<RowKey> new_rows_;
   Indexes index_;
 };
 
