@@ -43,16 +43,18 @@ Conveyor::WorkerId Conveyor::choose_worker() {
   const auto rank = [little](const Worker& worker) {
     return std::pair(std::max(worker.backlog.load(), little), worker.turns);
   };
-  const std::span started = std::span(workers_).first(started_);
-  const auto best = std::ranges::min_element(started, {}, rank);
-  if (started_ == workers_.size() || (started_ != 0 && best->backlog <= little)) {
-    ++best->turns;
-    return chosen_ = static_cast<WorkerId>(best - started.begin());
+  const auto best = [&] { return std::ranges::min_element(std::span(workers_).first(started_), {}, rank); };
+  // Their number doubles, since a reader that has to share its core can make too few look like enough.
+  if (started_ == wanted_ && (started_ == 0 || best()->backlog > little))
+    wanted_ = std::clamp(2 * started_, 1U, settings_.workers);
+  if (started_ < wanted_) {
+    Worker& fresh = workers_[started_];
+    fresh.thread = std::thread([this, &fresh] { work(fresh); });
+    ++started_;
   }
-  Worker& worker = workers_[started_];
+  Worker& worker = *best();
   ++worker.turns;
-  worker.thread = std::thread([this, &worker] { work(worker); });
-  return chosen_ = started_++;
+  return chosen_ = static_cast<WorkerId>(&worker - workers_.data());
 }
 
 void Conveyor::wait_for_room() {

@@ -30,7 +30,7 @@ class Conveyor {
   void begin(Recording recording);
   // How much input should make a stripe, if the shards care.
   [[nodiscard]] std::optional<std::uint64_t> stripe_bytes() const;
-  // One that has little to do. Another is started only if there is none.
+  // One that has little to do. More are started once there is none.
   [[nodiscard]] WorkerId choose_worker();
   // Waits while too much is in flight. With no worker given, the job goes to that of the stripe.
   void post(std::unique_ptr<Job> job, std::optional<WorkerId> worker = std::nullopt);
@@ -56,7 +56,7 @@ class Conveyor {
     std::atomic<std::uint32_t> backlog{0};
     Gate gate;
     std::thread thread;
-    std::uint64_t turns = 0;
+    std::uint64_t turns = 0;  // How often it has been chosen.
   };
 
   void wait_for_room();
@@ -81,6 +81,7 @@ class Conveyor {
   std::uint64_t posted_ = 0;
   std::optional<std::uint64_t> stalled_at_;  // How many jobs had been taken, if none has been since a stall.
   WorkerId started_ = 0;
+  WorkerId wanted_ = 0;
   WorkerId chosen_ = 0;
   bool in_stripe_ = false;  // It is the chosen worker's.
   std::uint64_t stripe_ = 0;
