@@ -16,6 +16,7 @@ namespace tracepipe {
 
 using Vector16 = std::uint8_t __attribute__((vector_size(16)));
 using Signed16 = std::int8_t __attribute__((vector_size(16)));
+using WordPair = std::uint64_t __attribute__((vector_size(16)));
 
 // All ones in the bytes for which a comparison holds.
 [[nodiscard]] inline Vector16 where(Signed16 holds) { return reinterpret_cast<Vector16>(holds); }

@@ -4,33 +4,6 @@
 #include <utility>
 
 namespace tracepipe::tpz {
-namespace {
-
-[[gnu::always_inline]] inline std::size_t hash_of(const ShapeKey& key) {
-  const std::uint64_t folded = key.pc ^ std::rotl(key.target, 21) ^ std::rotl(key.previous_target, 11) ^
-                               std::rotl(key.events, 32) ^ std::rotl(key.details, 45) ^
-                               std::rotl(key.mappings, 27);
-  return (folded * kGoldenRatio) >> 46U;
-}
-
-[[gnu::always_inline]] inline void prefetch(const SpeSample* sample) {
-  constexpr std::size_t kHalf = sizeof(SpeSample) / 2;
-  __builtin_prefetch(sample);
-  __builtin_prefetch(reinterpret_cast<const char*>(sample) + kHalf);
-}
-
-// Where a shape's number is, or would be.
-[[gnu::always_inline]] inline std::uint16_t& slot_of(const ShapeKey& key, std::span<std::uint16_t> numbers,
-                                                     const Shape* shapes) {
-  for (std::size_t hash = hash_of(key);; ++hash) {
-    std::uint16_t& number = numbers[hash & (numbers.size() - 1)];
-    if (number == 0 || shapes[std::size_t{number} - 1].key == key) [[likely]] {
-      return number;
-    }
-  }
-}
-
-}  // namespace
 
 SpeWriter::SpeWriter(ColumnWriters& columns, TableWriter& tables)
     : columns_(columns),
@@ -40,7 +13,7 @@ SpeWriter::SpeWriter(ColumnWriters& columns, TableWriter& tables)
 void SpeWriter::write(const Stretch& stretch, TimeRange& range) {
   times_.write_each(stretch.samples, [](const SpeSample& sample) { return sample.time; }, range);
   write_latencies(stretch);
-  write_shapes(stretch);
+  name_data(stretch, write_shapes(make_keys(stretch)));
   records_in_frame_ += stretch.samples.size();
 }
 
@@ -62,8 +35,8 @@ void SpeWriter::finish_frame() {
   const std::size_t position = records_in_frame_ + static_cast<std::size_t>(&sample - stretch.samples.data());
   announce(stretch.track, position, pc);
   if (target.named != pc.named) announce(stretch.track, position, target);
-  relocation.shifts = {pc.shift, target.shift_of(sample, SpeField::target),
-                       pc.shift_of(sample, SpeField::previous_target)};
+  relocation.pc_and_target = WordPair{pc.shift, target.shift_of(sample, SpeField::target)};
+  relocation.previous_target = WordPair{pc.shift_of(sample, SpeField::previous_target), 0};
   relocation.named = pc.named | (std::uint64_t{target.named} << 32U);
   relocation.stand_in = pc.named != pc.mapping ? pc.mapping : 0;
   relocation.announcements = announcements_[stretch.track % announcements_.size()];
@@ -124,7 +97,7 @@ void SpeWriter::write_latencies(const Stretch& stretch) {
   columns_[Column::spe_contexts].wrote_up_to(context);
 }
 
-[[gnu::noinline]] void SpeWriter::write_shapes(const Stretch& stretch) {
+[[gnu::noinline]] std::span<SpeWriter::Record> SpeWriter::make_keys(const Stretch& stretch) {
   constexpr unsigned kMovingFields = raw(SpeField::target) | raw(SpeField::previous_target);
   // Sources are numbered in turn, and this step spreads any number of them evenly, as no hash would.
   constexpr std::size_t kGoldenStep = 2531;
@@ -134,12 +107,9 @@ void SpeWriter::write_latencies(const Stretch& stretch) {
   const std::size_t first_relocation = stretch.source * kGoldenStep;
   const std::uint64_t source = std::uint64_t{stretch.source} << 32U;
   const std::uint32_t& announcements = announcements_[stretch.track % announcements_.size()];
-  std::uint8_t* low = columns_[Column::spe_shape_low].room_for(stretch.samples.size());
-  std::uint8_t* high = columns_[Column::spe_shape_high].room_for(stretch.samples.size());
-  Access* access = accesses_.data();
-  std::span numbers(numbers_);
+  const ShapeIndex::Guesser guesser = shapes_.guesser();
+  Record* record = records_.data();
   for (const SpeSample& sample : stretch.samples) {
-    prefetch(&sample + kMostAtOnce);  // For the next stretch.
     const unsigned moving = sample.fields & kMovingFields;
     const std::uint64_t mappings =
         raw(sample.pc_mapping) | (std::uint64_t{raw(sample.target_mapping)} << 32U);
@@ -151,25 +121,43 @@ void SpeWriter::write_latencies(const Stretch& stretch) {
       known.mappings = mappings;
       relocate(stretch, sample, known);
     }
-    const ShapeKey key = known.key_of(sample);
-    unsigned number = slot_of(key, numbers, model_.shapes.data());
-    *low++ = static_cast<std::uint8_t>(number);
-    *high++ = static_cast<std::uint8_t>(number >> 8U);
-    if (number == 0) [[unlikely]] {
-      // A new shape starts from the last addresses.
-      write_addresses(stretch, {accesses_.data(), std::exchange(access, accesses_.data())});
-      number = define_shape(sample, known.key_of(sample));
-      numbers = numbers_;
-    }
-    *access = {&sample, number, known.stand_in};
-    access += (sample.fields & kSpeAddressFields) != 0 ? 1 : 0;
+    const PackedKey key = known.key_of(sample);
+    *record++ = {key, &sample, guesser.guess(key), known.stand_in};
   }
-  write_addresses(stretch, {accesses_.data(), access});
-  columns_[Column::spe_shape_low].wrote_up_to(low);
-  columns_[Column::spe_shape_high].wrote_up_to(high);
+  return {records_.data(), record};
 }
 
-[[gnu::noinline]] unsigned SpeWriter::define_shape(const SpeSample& sample, const ShapeKey& key) {
+[[gnu::noinline]] SpeWriter::Accesses SpeWriter::write_shapes(std::span<Record> records) {
+  std::uint8_t* low = columns_[Column::spe_shape_low].room_for(records.size());
+  std::uint8_t* high = columns_[Column::spe_shape_high].room_for(records.size());
+  const Record** unwritten = accesses_.data();
+  const Record** access = unwritten;
+  std::span<const Shape> shapes(model_.shapes);
+  for (Record& record : records) {
+    unsigned number = record.shape;
+    if (number - 1 >= shapes.size() || record.key != shapes[number - 1].key) [[unlikely]] {
+      number = record.shape = shapes_.find(record.key);
+      if (number == 0) {
+        // A new shape starts from the last addresses.
+        write_addresses({std::exchange(unwritten, access), access});
+        record.shape = define_shape(record);
+        shapes = model_.shapes;
+      }
+    }
+    *low++ = static_cast<std::uint8_t>(number);
+    *high++ = static_cast<std::uint8_t>(number >> 8U);
+    *access = &record;
+    access += (record.sample->fields & kSpeAddressFields) != 0 ? 1 : 0;
+  }
+  write_addresses({unwritten, access});
+  columns_[Column::spe_shape_low].wrote_up_to(low);
+  columns_[Column::spe_shape_high].wrote_up_to(high);
+  return {accesses_.data(), access};
+}
+
+[[gnu::noinline]] unsigned SpeWriter::define_shape(const Record& record) {
+  const SpeSample& sample = *record.sample;
+  const ShapeKey key = record.key.unpacked();
   tables_.name({sample.pc(), sample.pc_mapping});
   tables_.name({sample.target(), sample.target_mapping});
 
@@ -184,35 +172,25 @@ void SpeWriter::write_latencies(const Stretch& stretch) {
   out.difference(key.pc - model_.last_pc());
   if (sample.has(SpeField::target)) out.difference(key.target - key.pc);
   if (sample.has(SpeField::previous_target)) out.difference(key.previous_target - key.pc);
-
-  // The table is kept small, so that it stays in the cache.
-  const unsigned count = model_.add(key);
-  const std::size_t slots = std::max(kLeastSlots, std::bit_ceil(std::size_t{4} * count));
-  const unsigned first = slots == numbers_.size() ? count : 1;
-  if (first == 1) numbers_.assign(slots, 0);
-  for (unsigned number = first; number <= count; ++number) {
-    const ShapeKey& listed = model_.shapes[number - 1].key;
-    slot_of(listed, numbers_, model_.shapes.data()) = static_cast<std::uint16_t>(number);
-  }
-  return count;
+  return shapes_.add(record.key);
 }
 
-[[gnu::noinline]] void SpeWriter::write_addresses(const Stretch& stretch, std::span<const Access> accesses) {
+[[gnu::noinline]] void SpeWriter::write_addresses(Accesses accesses) {
   if (accesses.empty()) return;
   std::uint8_t* codes = columns_[Column::spe_address_codes].room_for(accesses.size());
   std::uint8_t* strides = columns_[Column::spe_addresses].room_for(accesses.size() * sizeof(std::uint64_t));
-  for (const Access& access : accesses) {
-    const SpeSample& sample = *access.sample;
+  for (const Record* access : accesses) {
+    const SpeSample& sample = *access->sample;
     const std::uint64_t data = sample.data_payload;
     std::uint64_t stride = 0;
-    model_.next_data(access.shape, access.stand_in, [&](std::uint64_t predicted) {
+    model_.next_data(access->shape, access->stand_in, [&](std::uint64_t predicted) {
       stride = zigzag(data - predicted);
       return data;
     });
 
     Translation how = Translation::as_page;
     if (sample.has(SpeField::physical)) {
-      Shape& shape = model_.shapes[access.shape - 1];
+      Shape& shape = model_.shapes[access->shape - 1];
       const std::uint64_t translation = sample.physical_payload - (data & kSpeAddressBits);
       std::uint64_t& of_page = model_.translation_of_page(data);
       if (translation != of_page) {
@@ -236,15 +214,17 @@ void SpeWriter::write_latencies(const Stretch& stretch) {
     std::memcpy(strides, &stride, sizeof(stride));
     strides += bytes;
   }
-  model_.last_data = accesses.back().sample->data_payload;
+  model_.last_data = accesses.back()->sample->data_payload;
   columns_[Column::spe_address_codes].wrote_up_to(codes);
   columns_[Column::spe_addresses].wrote_up_to(strides);
+}
 
-  if (!stretch.batch->data_names) return;
+[[gnu::noinline]] void SpeWriter::name_data(const Stretch& stretch, Accesses accesses) {
+  if (accesses.empty() || !stretch.batch->data_names) return;
   DataNameCache& names = tables_.data_names();
   const DataNameCache::Asker asker = names.asker_for(*stretch.batch->data_names, stretch.origin().pid);
-  for (const Access& access : accesses) {
-    const SpeSample& sample = *access.sample;
+  for (const Record* access : accesses) {
+    const SpeSample& sample = *access->sample;
     if (sample.has(SpeField::data)) std::ignore = names.at(asker, sample.data_address(), sample.time);
   }
 }

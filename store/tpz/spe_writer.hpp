@@ -1,6 +1,6 @@
 #pragma once
 
-#include "store/tpz/spe_model.hpp"
+#include "store/tpz/shape_index.hpp"
 #include "store/tpz/table_writer.hpp"
 #include "store/tpz/time_coding.hpp"
 
@@ -31,18 +31,22 @@ class SpeWriter {
   void finish_frame();
 
  private:
-  static constexpr std::size_t kLeastSlots = 1024;
   static constexpr std::size_t kLeastRelocations = 64;
   static constexpr std::size_t kMostRelocations = 4096;
 
-  struct Access {
-    const SpeSample* sample;
-    unsigned shape;
-    MappingNumber stand_in;  // As for SpeModel::next_data().
+  // One of the stretch's records.
+  struct alignas(64) Record {
+    PackedKey key;
+    const SpeSample* sample = nullptr;
+    unsigned shape = 0;          // Only a guess, until write_shapes() has been here.
+    MappingNumber stand_in = 0;  // As for SpeModel::next_data().
   };
+  using Accesses = std::span<const Record* const>;  // Those that have a data address.
+
   // What turns a record into its shape's key. Most records have the same as some record just before.
   struct alignas(64) Relocation {
-    std::array<std::uint64_t, 3> shifts{};  // Of the PC, the target and the previous target.
+    WordPair pc_and_target{};
+    WordPair previous_target{};
     std::uint64_t named = 0;
     MappingNumber stand_in = 0;
     // What it holds for:
@@ -50,13 +54,13 @@ class SpeWriter {
     std::uint64_t source_and_fields = 0;
     std::uint64_t mappings = 0;
 
-    [[nodiscard, gnu::always_inline]] ShapeKey key_of(const SpeSample& sample) const {
-      return {.pc = sample.pc_payload - shifts[0],
-              .target = sample.target_payload - shifts[1],
-              .previous_target = sample.previous_target_payload - shifts[2],
-              .events = sample.events,
-              .details = ShapeKey::details_of(sample),
-              .mappings = named};
+    [[nodiscard]] PackedKey key_of(const SpeSample& sample) const {
+      static_assert(offsetof(SpeSample, target_payload) == offsetof(SpeSample, pc_payload) + 8 &&
+                    offsetof(SpeSample, events) == offsetof(SpeSample, previous_target_payload) + 8);
+      const auto* bytes = reinterpret_cast<const std::uint8_t*>(&sample);
+      return {load<WordPair>(bytes + offsetof(SpeSample, pc_payload)) - pc_and_target,
+              load<WordPair>(bytes + offsetof(SpeSample, previous_target_payload)) - previous_target,
+              WordPair{ShapeKey::details_of(sample), named}};
     }
   };
 
@@ -64,16 +68,17 @@ class SpeWriter {
   StandIn role_of(const Batch& batch, MappingIndex index);
   void announce(std::uint32_t track, std::size_t position, StandIn role);
   void write_latencies(const Stretch& stretch);
-  void write_shapes(const Stretch& stretch);
-  unsigned define_shape(const SpeSample& sample, const ShapeKey& key);
-  void write_addresses(const Stretch& stretch, std::span<const Access> accesses);
+  std::span<Record> make_keys(const Stretch& stretch);
+  Accesses write_shapes(std::span<Record> records);
+  unsigned define_shape(const Record& record);
+  void write_addresses(Accesses accesses);
+  void name_data(const Stretch& stretch, Accesses accesses);
 
   ColumnWriters& columns_;
   TableWriter& tables_;
   TimeWriter times_;
   SpeModel model_;
-  // Shapes by their hash, with linear probing; 0 is free.
-  std::vector<std::uint16_t> numbers_ = std::vector<std::uint16_t>(kLeastSlots);
+  ShapeIndex shapes_{model_};
 
   // The first mapping of each stretch of a binary is the one that shapes name.
   WordMap<3, Place> first_mappings_;
@@ -84,7 +89,8 @@ class SpeWriter {
   std::array<std::uint32_t, 512> announcements_{};  // Counted by track, of which several may share a count.
   std::size_t records_in_frame_ = 0;
   std::size_t last_announced_at_ = 0;
-  std::array<Access, kMostAtOnce> accesses_{};
+  std::array<Record, kMostAtOnce> records_{};
+  std::array<const Record*, kMostAtOnce> accesses_{};
 };
 
 }  // namespace tracepipe::tpz
