@@ -32,6 +32,14 @@ template <class Loop>
   return _mm512_cmpneq_epi32_mask(masked, _mm512_loadu_si512(pattern)) == 0;
 }
 
+[[nodiscard, gnu::target("avx512bw")]] inline std::uint64_t fold_bytes(const std::uint8_t* bytes,
+                                                                       const Vector16* mask,
+                                                                       std::true_type /*wide*/) {
+  const __m512i sums =
+      _mm512_sad_epu8(_mm512_loadu_si512(bytes) & _mm512_loadu_si512(mask), _mm512_setzero_si512());
+  return static_cast<std::uint64_t>(_mm_cvtsi128_si64(_mm512_maskz_cvtepi64_epi8(0xFF, sums)));
+}
+
 template <std::uint8_t kFirst, std::uint8_t kLast = kFirst>
 [[nodiscard, gnu::target("avx512bw")]] std::uint64_t bytes_between(const std::uint8_t* bytes,
                                                                    std::true_type /*wide*/) {

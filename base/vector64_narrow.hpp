@@ -39,6 +39,16 @@ struct alignas(kWideBytes) BytePicks {
   return all_zero(difference);
 }
 
+// A sum of the bits that `mask` names, for a hash. The wide form may add them up in another way.
+[[nodiscard]] inline std::uint64_t fold_bytes(const std::uint8_t* bytes, const Vector16* mask,
+                                              bool /*wide*/) {
+  Vector16 sum{};
+#pragma GCC unroll 4
+  for (std::size_t at = 0; at < kVectorsPerWide; ++at) sum += load16(bytes + (at * sizeof(sum))) & mask[at];
+  const auto halves = reinterpret_cast<WordPair>(sum);
+  return halves[0] + (3 * halves[1]);
+}
+
 template <std::uint8_t kFirst, std::uint8_t kLast = kFirst>
 [[nodiscard]] std::uint64_t bytes_between(const std::uint8_t* bytes, bool /*wide*/) {
   const auto test = [bytes](unsigned at) {

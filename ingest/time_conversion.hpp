@@ -15,9 +15,9 @@ struct TimeConversion {
   [[nodiscard]] bool usable() const { return multiplier != 0; }
 
   [[nodiscard]] Time to_time(std::uint64_t ticks) const {
+    __extension__ using Product = unsigned __int128;
     ticks = cycles + ((ticks - cycles) & mask);
-    const std::uint64_t remainder = ticks & ((std::uint64_t{1} << shift) - 1);
-    return Time{zero + ((ticks >> shift) * multiplier) + ((remainder * multiplier) >> shift)};
+    return Time{zero + static_cast<std::uint64_t>((Product{ticks} * multiplier) >> (shift % 64))};
   }
 
   bool operator==(const TimeConversion&) const = default;

@@ -32,7 +32,7 @@ void JobDecoder::decode(Job& job, bool shed, const Output& output) {
     if (shed) shed_task(task, job.worker_counters);
     if (const auto* spe = std::get_if<SpePiece>(&task)) spe_bytes += spe->data.size();
   }
-  writer_.batch().spe.reserve(spe_bytes / kUsualSpeRecordSize);
+  if (job.plan->needs_batches) writer_.batch().spe.reserve(spe_bytes / kUsualSpeRecordSize);
 
   for (Task& task : job.tasks) std::visit([&](auto& what) { decode(job, what); }, task);
   complete_batch();
@@ -55,7 +55,10 @@ void JobDecoder::decode(Job& job, EtmTask& task) {
 
 void JobDecoder::decode(Job& job, const SpePiece& piece) {
   job.worker_counters.decoded_bytes += piece.data.size();
-  spe_.decode(piece, job.history, writer_, job.worker_counters);
+  // Shards use a small batch while it is still in the cache. The main thread does better with few.
+  std::function<void()> take_batch;
+  if (!job.plan->needs_batches) take_batch = [this] { complete_batch(); };
+  spe_.decode(piece, job.history, writer_, job.worker_counters, take_batch);
 }
 
 void JobDecoder::decode(Job& /*job*/, const LossTask& loss) {

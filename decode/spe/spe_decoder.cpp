@@ -1,7 +1,5 @@
 #include "decode/spe/spe_decoder.hpp"
 
-#include <functional>
-
 #include "decode/spe/spe_fields.hpp"
 
 namespace tracepipe {
@@ -12,25 +10,27 @@ struct Reading {
   unsigned contexts = 0;  // Their levels.
 };
 
-// Adds samples that have no thread or mappings yet.
-Reading read_records(SpeRecordReader& reader, const SpePiece& piece, std::vector<SpeSample>& samples,
-                     const std::function<void(std::size_t)>& on_damage) {
+// Adds samples that have no thread or mappings yet, from `enough` of the piece's bytes that are `left`.
+Reading read_records(SpeRecordReader& reader, const SpePiece& piece, Bytes left, std::size_t enough,
+                     std::vector<SpeSample>& samples, const std::function<void(std::size_t)>& on_damage) {
   return run_wide_if_able([&](auto wide) {
     const TraceBounds& bounds = piece.bounds;
     const Time undated = !bounds.timed ? kNoTime : (bounds.end == kEndOfTime ? bounds.begin : bounds.end);
     const TimeConversion conversion = piece.conversion;
-    const std::uint64_t timed = conversion.usable() ? ~std::uint64_t{0} : 0;
+    const std::uint64_t no_ticks = conversion.usable() ? 0 : ~std::uint64_t{0};
     unsigned contexts = 0;
     const auto add = [&, &samples = samples](const SpeLayout& layout, const std::uint8_t* record) {
-      const std::uint64_t ticks = layout.read(record, SpeField::timestamp) & timed;
+      const std::uint64_t ticks = layout.read(record, SpeField::timestamp);
       contexts |= layout.context_level;
-      const Time time = ticks != 0 ? conversion.to_time(ticks) : undated;
+      const Time time = conversion.to_time(ticks);
       SpeSample& sample = wide && layout.picks ? samples.emplace_back(PickedSpeFields{layout, record, time})
                                                : samples.emplace_back(LoadedSpeFields{layout, record, time});
-      if (ticks == 0) [[unlikely]]
+      if (ticks <= no_ticks) [[unlikely]] {
+        sample.time = undated;
         sample.fields &= static_cast<std::uint16_t>(~raw(SpeField::timestamp));
+      }
     };
-    const std::size_t bytes = reader.read(piece.data.bytes, add, std::cref(on_damage), wide);
+    const std::size_t bytes = reader.read(left, add, std::cref(on_damage), wide, enough);
     return Reading{bytes, contexts};
   });
 }
@@ -51,10 +51,10 @@ SpeSample* attribute_stretch(SpeSample* sample, const SpeSample* end, const SpeT
     const Address pc = sample->pc();
     const Address target = sample->target();
     // Only branches have a target, and those come at random. Most stay in their mapping.
-    const bool has_target = target != 0;
-    if (last.contains(pc) && last.contains(has_target ? target : pc)) [[likely]] {
+    const std::uint64_t no_target = std::uint64_t{target != 0} - 1;
+    if (last.contains(pc) && last.contains(target | (pc & no_target))) [[likely]] {
       sample->pc_mapping = last.index;
-      sample->target_mapping = MappingIndex{raw(last.index) | (std::uint32_t{has_target} - 1)};
+      sample->target_mapping = MappingIndex{raw(last.index) | static_cast<std::uint32_t>(no_target)};
     } else {
       last = pc != 0 ? view.find_range(pc) : ThreadView::Found{};
       if (last.start == 0) last.length = 0;  // Address 0 is in no mapping.
@@ -85,41 +85,87 @@ std::uint64_t attribute(const SpePiece& piece, const SpeThreads& threads, Thread
   return foreign;
 }
 
+// One pass over one piece.
+class Pass {
+ public:
+  Pass(const SpePiece& piece, const ProcessHistory& history, BatchWriter& writer, SpeRecordReader& reader,
+       SpeThreads& threads)
+      : piece_(piece), history_(history), writer_(writer), reader_(reader), threads_(threads) {
+    threads_.start(piece, history);
+  }
+
+  [[nodiscard]] bool is_done() const { return left_.empty(); }
+
+  // Adds the samples of about `enough` bytes to the writer's batch.
+  void advance(std::size_t enough, Counters& counters) {
+    const std::size_t first = writer_.batch().spe.size();
+    read(enough);
+    if (!threads_.is_settled()) read(left_.size());
+
+    ThreadView view(history_, writer_, piece_.bounds);
+    // With a context at EL2, the host's kernel is there, and EL1 is a guest's.
+    const bool guests_at_el1 = (contexts_ & SpeLayout::kContextAtEl2) != 0;
+    counters.foreign_contexts +=
+        attribute(piece_, threads_, view, std::span(writer_.batch().spe).subspan(first), guests_at_el1);
+    met_forgotten_ = met_forgotten_ || view.met_forgotten();
+    if (met_forgotten_ && is_done()) add_gap(GapCause::forgotten, 0);
+  }
+
+ private:
+  void read(std::size_t enough) {
+    std::vector<SpeSample>& samples = writer_.batch().spe;
+    const std::size_t first = unlisted_ = samples.size();
+    const auto [bytes, contexts] =
+        read_records(reader_, piece_, left_, enough, samples, [this](std::size_t skipped) {
+          list_samples();
+          add_gap(GapCause::bad_packet, skipped);
+        });
+    list_samples();
+    left_ = left_.subspan(bytes);
+    if (bytes < enough && !left_.empty()) add_gap(GapCause::partial_record, std::exchange(left_, {}).size());
+    if (contexts != 0) threads_.count_votes(std::span(samples).subspan(first));
+    contexts_ |= contexts;
+  }
+
+  void list_samples() {
+    Batch& batch = writer_.batch();
+    if (unlisted_ == batch.spe.size()) return;
+    latest_ = batch.spe.back().time;
+    batch.add_span({.kind = ItemKind::spe,
+                    .lane = piece_.cpu,
+                    .begin = static_cast<std::uint32_t>(std::exchange(unlisted_, batch.spe.size())),
+                    .end = static_cast<std::uint32_t>(batch.spe.size())});
+  }
+
+  void add_gap(GapCause cause, std::size_t bytes) {
+    writer_.add(piece_.cpu, {.time = latest_,
+                             .origin = writer_.index_of(Origin{.cpu = piece_.cpu, .midr = piece_.midr}),
+                             .cause = cause,
+                             .amount = bytes});
+  }
+
+  const SpePiece& piece_;
+  const ProcessHistory& history_;
+  BatchWriter& writer_;
+  SpeRecordReader& reader_;
+  SpeThreads& threads_;
+  Bytes left_ = piece_.data.bytes;
+  std::size_t unlisted_ = 0;  // The first of the batch's samples that is in no span.
+  Time latest_ = piece_.bounds.timed ? piece_.bounds.begin : kNoTime;
+  unsigned contexts_ = 0;  // Their levels.
+  bool met_forgotten_ = false;
+};
+
 }  // namespace
 
 void SpeDecoder::decode(const SpePiece& piece, const ProcessHistory& history, BatchWriter& writer,
-                        Counters& counters) {
-  Batch& batch = writer.batch();
-  const TraceBounds& bounds = piece.bounds;
-  const std::size_t first = batch.spe.size();
-  std::size_t unlisted = first;
-  const auto list_samples = [&] {
-    batch.add_span({.kind = ItemKind::spe,
-                    .lane = piece.cpu,
-                    .begin = static_cast<std::uint32_t>(std::exchange(unlisted, batch.spe.size())),
-                    .end = static_cast<std::uint32_t>(batch.spe.size())});
-  };
-  const auto add_gap = [&](GapCause cause, std::size_t bytes) {
-    list_samples();
-    const Time start = bounds.timed ? bounds.begin : kNoTime;
-    writer.add(piece.cpu, {.time = batch.spe.size() > first ? batch.spe.back().time : start,
-                           .origin = writer.index_of(Origin{.cpu = piece.cpu, .midr = piece.midr}),
-                           .cause = cause,
-                           .amount = bytes});
-  };
-
-  const auto [read, contexts] = read_records(
-      reader_, piece, batch.spe, [&](std::size_t skipped) { add_gap(GapCause::bad_packet, skipped); });
-  list_samples();
-  if (read < piece.data.size()) add_gap(GapCause::partial_record, piece.data.size() - read);
-
-  const std::span samples = std::span(batch.spe).subspan(first);
-  threads_.start(piece, history, contexts != 0 ? samples : samples.first(0));
-  ThreadView view(history, writer, bounds);
-  // With a context at EL2, the host's kernel is there, and EL1 is a guest's.
-  const bool guests_at_el1 = (contexts & SpeLayout::kContextAtEl2) != 0;
-  counters.foreign_contexts += attribute(piece, threads_, view, samples, guests_at_el1);
-  if (view.met_forgotten()) add_gap(GapCause::forgotten, 0);
+                        Counters& counters, const std::function<void()>& take_batch) {
+  constexpr std::size_t kBytesAtOnce = std::size_t{64} << 10U;
+  constexpr std::size_t kFullBatch = 768;
+  for (Pass pass(piece, history, writer, reader_, threads_); !pass.is_done();) {
+    if (take_batch && writer.batch().spe.size() >= kFullBatch) take_batch();
+    pass.advance(kBytesAtOnce, counters);
+  }
 }
 
 }  // namespace tracepipe

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "decode/spe/spe_record_reader.hpp"
 #include "decode/spe/spe_threads.hpp"
 #include "ingest/counters.hpp"
@@ -9,7 +11,9 @@ namespace tracepipe {
 // Makes a sample of every record of a piece, and a gap of every damaged stretch. Driven by one thread.
 class SpeDecoder {
  public:
-  void decode(const SpePiece& piece, const ProcessHistory& history, BatchWriter& writer, Counters& counters);
+  // If there is a take_batch(), it is called before the writer's batch outgrows the processor's cache.
+  void decode(const SpePiece& piece, const ProcessHistory& history, BatchWriter& writer, Counters& counters,
+              const std::function<void()>& take_batch = {});
 
  private:
   SpeRecordReader reader_;

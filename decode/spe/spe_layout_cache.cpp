@@ -4,11 +4,11 @@
 
 namespace tracepipe {
 
-[[gnu::noinline]] const SpeLayout* SpeLayoutCache::match(const std::uint8_t* record) {
+[[gnu::noinline]] const SpeLayout* SpeLayoutCache::search(const std::uint8_t* record,
+                                                          const SpeLayout*& guess) {
   const auto fits_record = [record](const SpeLayout& layout) {
     return fits(layout, record, layout.length, false);
   };
-  const SpeLayout*& guess = guesses_[signature_of(record)];
   if (fits_record(*guess)) return guess;
   const auto found = std::ranges::find_if(layouts_, fits_record);
   return found == layouts_.end() ? nullptr : guess = &*found;

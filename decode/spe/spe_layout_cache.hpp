@@ -16,8 +16,8 @@ class SpeLayoutCache {
   SpeLayoutCache() { guesses_.fill(&kNoLayout); }
 
   // The layout that such a record had the last time. It may not fit.
-  [[nodiscard]] const SpeLayout& guess(const std::uint8_t* record) const {
-    return *guesses_[signature_of(record)];
+  [[nodiscard]] const SpeLayout& guess(const std::uint8_t* record, auto wide) const {
+    return *guesses_[signature_of(record, wide)];
   }
 
   // `wide` is as from run_wide_if_able().
@@ -33,25 +33,22 @@ class SpeLayoutCache {
   }
 
   // Null if no layout fits.
-  [[nodiscard]] const SpeLayout* match(const std::uint8_t* record);
+  [[nodiscard]] const SpeLayout* match(const std::uint8_t* record, auto wide) {
+    return search(record, guesses_[signature_of(record, wide)]);
+  }
 
   void remember(const SpeLayout& layout);
 
  private:
   static constexpr SpeLayout kNoLayout{.pattern = {Vector16{1}}};  // No record fits it.
 
-  [[nodiscard]] std::uint8_t signature_of(const std::uint8_t* record) const {
-    Vector16 sum{};
-#pragma GCC unroll 4
-    for (std::size_t at = 0; at < kVectorsPerWide; ++at)
-      sum += load16(record + (at * sizeof(sum))) & common_mask_[at];
-    using Halves = std::uint64_t __attribute__((vector_size(16)));
-    const auto halves = reinterpret_cast<Halves>(sum);
-    return static_cast<std::uint8_t>(((halves[0] + (3 * halves[1])) * kGoldenRatio) >> 56U);
+  [[nodiscard]] std::uint8_t signature_of(const std::uint8_t* record, auto wide) const {
+    return static_cast<std::uint8_t>((fold_bytes(record, common_mask_.data(), wide) * kGoldenRatio) >> 56U);
   }
+  const SpeLayout* search(const std::uint8_t* record, const SpeLayout*& guess);
 
   std::vector<SpeLayout> layouts_;
-  std::array<Vector16, kVectorsPerWide> common_mask_{};
+  alignas(kWideBytes) std::array<Vector16, kVectorsPerWide> common_mask_{};
   std::array<const SpeLayout*, 256> guesses_{};
 };
 

@@ -11,12 +11,15 @@ namespace tracepipe {
 class SpeRecordReader {
  public:
   // Calls on_record(const SpeLayout&, const std::uint8_t* record), whose arguments last for that call, and
-  // on_damage(std::size_t skipped). Returns how far it got: short of the end only if the last record is cut
-  // off.
+  // on_damage(std::size_t skipped). It stops soon after `enough` bytes, and returns how far it got. That is
+  // short of both those and the end only if the last record is cut off.
   template <class OnRecord, class OnDamage, class Wide = std::false_type>
-  std::size_t read(Bytes bytes, OnRecord on_record, OnDamage on_damage, Wide wide = {}) {
+  std::size_t read(Bytes bytes, OnRecord on_record, OnDamage on_damage, Wide wide = {},
+                   std::size_t enough = std::dynamic_extent) {
+    enough = std::min(enough, bytes.size());
+    const Bytes in_reach = bytes.first(std::min(enough + SpeLayout::kLongestPattern, bytes.size()));
     std::size_t at = 0;
-    while ((at += read_known(bytes.subspan(at), on_record, wide)) < bytes.size()) {
+    while (at < enough && (at += read_known(in_reach.subspan(at), on_record, wide)) < enough) {
       const Bytes rest = bytes.subspan(at);
       const SpeRecordState state = learn(rest);
       if (state == SpeRecordState::cut_off) break;
@@ -35,10 +38,7 @@ class SpeRecordReader {
  private:
   // Matching a record and loading its fields may read this much, however short it is.
   static constexpr std::size_t kReadAtOnce = 2 * SpeLayout::kLongestPattern;
-  static constexpr std::size_t kPrefetchDistance = 2048;  // Another core has just written the bytes.
-
-  // The bytes are read only once, and should not push the samples out of the cache.
-  static void prefetch_once(const std::uint8_t* bytes) { __builtin_prefetch(bytes, 0, 0); }
+  static constexpr std::size_t kPrefetchDistance = 4096;  // Another core has just written the bytes.
 
   // Goes on for as long as records have known layouts, and says how many bytes that was.
   std::size_t read_known(Bytes bytes, auto& on_record, auto wide) {
@@ -55,14 +55,14 @@ class SpeRecordReader {
         record = padded({record, left});
         end = record + left;
       }
-      const SpeLayout* layout = layouts_.match(record);
+      const SpeLayout* layout = layouts_.match(record, wide);
       if (layout == nullptr || layout->length > left) break;
       const std::size_t length = layout->length;
       const std::uint8_t* const last = record + (left - (is_copy ? length : kReadAtOnce));
       // Finding a layout is a long chain of loads, so the next is guessed while this record is read.
       do {
-        prefetch_once(record + kPrefetchDistance);
-        const SpeLayout& next = layouts_.guess(record + length);
+        __builtin_prefetch(record + kPrefetchDistance);
+        const SpeLayout& next = layouts_.guess(record + length, wide);
         on_record(*layout, record);
         record += length;
         layout = &next;

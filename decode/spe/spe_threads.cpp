@@ -12,16 +12,25 @@ Tid tid_in(const SpeSample& sample) { return Tid{static_cast<std::int32_t>(sampl
 
 }  // namespace
 
-void SpeThreads::start(const SpePiece& piece, const ProcessHistory& history,
-                       std::span<const SpeSample> samples) {
+void SpeThreads::start(const SpePiece& piece, const ProcessHistory& history) {
   piece_ = &piece;
   history_ = &history;
   switches_ = piece.switches.all();
   common_ = common_thread(switches_);
   votes_.clear();
+  abstained_ = false;
+}
+
+void SpeThreads::count_votes(std::span<const SpeSample> samples) {
   if (switches_.empty()) return;
   while (!samples.empty()) samples = samples.subspan(vote(samples));
   if (votes_.size() > 1) add_up_votes();
+}
+
+bool SpeThreads::is_settled() const {
+  return !abstained_ && std::ranges::all_of(votes_, [](const Votes& votes) {
+    return votes.agreeing == votes.records && 2 * votes.near < votes.records;
+  });
 }
 
 // Records come in long stretches of one context between two switches. Returns the length of the first.
@@ -35,15 +44,19 @@ std::size_t SpeThreads::vote(std::span<const SpeSample> samples) {
                                          sample.time - recorded.from >= recorded.until - recorded.from;
                                 });
   const auto records = static_cast<std::size_t>(end - samples.begin());
-  if (!first.has(SpeField::context) || recorded.tid == kNoTid) return records;
+  if (!first.has(SpeField::context)) return records;
+  if (recorded.tid == kNoTid) {
+    abstained_ = true;
+    return records;
+  }
 
   const auto is_near = [&](const SpeSample& sample) {
     return near(index, sample.time, tid_in(first)) != nullptr;
   };
-  const std::size_t agreeing = recorded.tid == tid_in(first)
-                                   ? records
-                                   : static_cast<std::size_t>(std::count_if(samples.begin(), end, is_near));
-  votes_.push_back({first.context, recorded.tid, records, agreeing});
+  const bool is_exact = recorded.tid == tid_in(first);
+  const std::size_t nearly =
+      is_exact ? 0 : static_cast<std::size_t>(std::count_if(samples.begin(), end, is_near));
+  votes_.push_back({first.context, recorded.tid, records, is_exact ? records : nearly, nearly});
   return records;
 }
 
@@ -59,6 +72,7 @@ void SpeThreads::add_up_votes() {
       for (; next != votes_.end() && next->context == sum.context && next->recorded == recorded; ++next) {
         sum.records += next->records;
         sum.agreeing += next->agreeing;
+        sum.near += next->near;
       }
       if (sum.records - before > most) sum.recorded = recorded;
       most = std::max(most, sum.records - before);

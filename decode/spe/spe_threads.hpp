@@ -28,8 +28,11 @@ class SpeThreads {
     return (std::uint64_t{sample.context} << 32U) | (sample.fields & kDeciding);
   }
 
-  // `samples` are the piece's, or none if it has no contexts.
-  void start(const SpePiece& piece, const ProcessHistory& history, std::span<const SpeSample> samples);
+  void start(const SpePiece& piece, const ProcessHistory& history);
+  // Weighs the contexts of more of the piece's samples.
+  void count_votes(std::span<const SpeSample> samples);
+  // Whether the switch records clearly bear them all out. If not, the rest of the piece has a say too.
+  [[nodiscard]] bool is_settled() const;
   [[nodiscard]] Answer thread_of(const SpeSample& sample) const;
 
  private:
@@ -39,6 +42,7 @@ class SpeThreads {
     Tid recorded = kNoTid;  // In the end, the one that they name most often.
     std::size_t records = 0;
     std::size_t agreeing = 0;
+    std::size_t near = 0;  // Those of them that agree only because they are near a switch.
   };
 
   [[nodiscard]] bool has_time(const SpeSample& sample) const;
@@ -53,6 +57,7 @@ class SpeThreads {
   std::span<const Switch> switches_;
   Switch common_;
   std::vector<Votes> votes_;
+  bool abstained_ = false;  // A context came while the switches named no thread.
 };
 
 }  // namespace tracepipe

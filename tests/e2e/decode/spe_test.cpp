@@ -205,6 +205,29 @@ TEST_CASE_METHOD(Workbench, "a context packet outweighs a switch record that is 
   CHECK(got.counters.at("foreign_contexts") == 0);
 }
 
+TEST_CASE_METHOD(Workbench, "a context is believed if most of a long fragment bears it out") {
+  PerfStream stream = spe();
+  stream.fork({.tid = 101, .time = 10}, 100, 100).switch_to({.pid = 0, .time = 900}, 100, 100);
+  // The switch record comes 90 KB of records too late.
+  stream.switch_to({.time = 1'400'000}, 100, 101);
+  stream.fragment({.time = 9'000'000}, spe_series(kPc, 5000, 1000, 1000, 101));
+
+  const Decoded got = decode(stream.round().pipe(), "tid");
+  CHECK(difference(got.samples.numbers("tid"), Numbers(5000, 101)) == kSame);
+}
+
+TEST_CASE_METHOD(Workbench, "a foreign context is not believed for the start of a long fragment") {
+  PerfStream stream = spe();
+  stream.fork({.tid = 101, .time = 10}, 100, 100).switch_to({.pid = 0, .time = 900}, 100, 100);
+  // Thread 100 is 101 outside the namespace. Its first 90 KB come just before thread 101 runs.
+  stream.switch_to({.time = 16'000}, 100, 101).switch_to({.tid = 101, .time = 100'000}, 100, 100);
+  stream.fragment({.time = 9'000'000},
+                  spe_series(kPc, 1400, 1000, 10, 101) + spe_series(kPc, 4000, 1'000'000, 1000, 101));
+
+  const Decoded got = decode(stream.round().pipe(), "tid");
+  CHECK(difference(got.samples.numbers("tid"), Numbers(5400, 100)) == kSame);
+}
+
 TEST_CASE_METHOD(Workbench, "a branch stack keeps every entry, and half entries as they are") {
   constexpr std::uint64_t kAnyBranch = 0b1011;
   const std::uint64_t with_index = GENERATE(0U, 1U << 17U);
