@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <thread>
 #include <utility>  // Before Asio 1.74, which forgets it.
 #include <vector>
 
@@ -20,6 +21,8 @@ namespace asio = boost::asio;
 using Descriptor = asio::posix::stream_descriptor;
 
 struct InputReader::Impl {
+  static constexpr std::size_t kLeastBurst = 16384;
+
   asio::io_context io{1};
   Descriptor input{io};
   Descriptor stop{io};
@@ -27,6 +30,8 @@ struct InputReader::Impl {
   int original_flags = 0;
   std::optional<std::uint64_t> size;
   bool awaits_writer = false;  // A FIFO reads as ended until somebody has opened its other end.
+  bool is_deep_pipe = false;
+  bool caught_up = false;  // With a writer that has much to write.
   bool waiting_for_input = false;
   bool waiting_for_stop = false;
   std::vector<std::uint8_t> peeked;
@@ -35,8 +40,12 @@ struct InputReader::Impl {
     pollfd ready{input.native_handle(), POLLIN, 0};
     if (awaits_writer && poll(&ready, 1, 0) <= 0) return std::nullopt;
     awaits_writer = false;
+    // The kernel copies under the pipe's lock, so a reader that is close behind its writer would spin on it.
+    // No writer fills a deep pipe in so short a time.
+    if (caught_up && is_deep_pipe) std::this_thread::sleep_for(std::chrono::microseconds(100));
     boost::system::error_code error;
     const std::size_t count = input.read_some(asio::buffer(into.data(), into.size()), error);
+    caught_up = count >= kLeastBurst && count < into.size();
     if (error == asio::error::would_block || error == asio::error::interrupted) return std::nullopt;
     // A connection that was reset is an input that was cut off.
     if (error && error != asio::error::eof && error != asio::error::connection_reset) {
@@ -70,7 +79,7 @@ InputReader::InputReader(const std::string& path) : impl_(std::make_unique<Impl>
   if (S_ISFIFO(status.st_mode)) {
     impl_->awaits_writer = !is_stdin;
     // A deeper pipe means fewer wake-ups for both sides, and rides out our short stalls. It may be refused.
-    fcntl(descriptor, F_SETPIPE_SZ, 1 << 20);
+    impl_->is_deep_pipe = fcntl(descriptor, F_SETPIPE_SZ, 1 << 20) > 0;
   }
 }
 

@@ -36,8 +36,11 @@ bool PerfStream::guarded(Action action) {
 std::span<std::uint8_t> PerfStream::space() {
   const std::span in_place = decompressor_ ? std::span<std::uint8_t>{} : framer_.payload_space();
   // The end of a payload is not worth a read of its own.
-  reading_in_place_ = in_place.size() >= kScratchSize / 2;
-  return reading_in_place_ ? in_place : scratch_;
+  const bool was_in_place = std::exchange(reading_in_place_, in_place.size() >= kScratchSize / 2);
+  if (reading_in_place_) return in_place;
+  // Another large payload is likely to follow, and what is read of it here has to be copied.
+  constexpr std::size_t kBetweenPayloads = 4096;
+  return std::span(scratch_).first(was_in_place && in_place.empty() ? kBetweenPayloads : kScratchSize);
 }
 
 bool PerfStream::filled(std::size_t count) {
