@@ -7,8 +7,9 @@ namespace tracepipe {
 
 void SparseCounts::add(std::uint16_t key, std::uint64_t count) {
   constexpr std::uint64_t kCountBits = (std::uint64_t{1} << 48U) - 1;
+  if (entries_.empty() || entries_.back().key < key) return entries_.push_back({key, count & kCountBits});
   // A hot row has met every small latency, and then a key's place follows from the first one's.
-  if (const std::size_t place = entries_.empty() ? 0 : std::size_t{key} - entries_.front().key;
+  if (const std::size_t place = std::size_t{key} - entries_.front().key;
       place < entries_.size() && entries_[place].key == key) {
     entries_[place].count = (entries_[place].count + count) & kCountBits;
     return;
@@ -18,14 +19,15 @@ void SparseCounts::add(std::uint16_t key, std::uint64_t count) {
   for (std::ptrdiff_t left = std::ssize(entries_); left > 1; left -= left / 2) {
     at += (left / 2) & -static_cast<std::ptrdiff_t>(at[left / 2].key <= key);
   }
-  if (at != entries_.end() && at->key < key) [[unlikely]] {
+  if (at->key < key) [[unlikely]] {
     ++at;
   }
-  if (at == entries_.end() || at->key != key) at = entries_.insert(at, {.key = key, .count = 0});
+  if (at->key != key) at = entries_.insert(at, {.key = key, .count = 0});
   at->count = (at->count + count) & kCountBits;
 }
 
 SparseCounts& SparseCounts::operator+=(const SparseCounts& other) {
+  if (entries_.empty()) return *this = other;
   for (const Entry& entry : other.entries_) add(entry.key, entry.count);
   return *this;
 }

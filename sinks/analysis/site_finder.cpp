@@ -42,7 +42,9 @@ Site SiteFinder::describe(const Mapping& mapping, FileOffset offset) {
   }
   if (grouping.code < CodeKey::function) return site;
   const std::vector<InlinedCall> calls = binary.inlined_at(offset);
-  return calls.empty() ? site : innermost_site(site, calls, builder_);
+  if (calls.empty()) return site;
+  reads_dwarf_ = true;
+  return innermost_site(site, calls, builder_);
 }
 
 SiteId SiteFinder::find(const Mapping& mapping, FileOffset offset, bool exact) {
@@ -59,6 +61,12 @@ SiteId SiteFinder::site_at(const Batch& batch, Location location) {
   const Mapping* mapping = batch[location.mapping];
   if (mapping == nullptr) return builder_.site({.offset = location.address});
   return find(*mapping, mapping->offset_of(location.address), false);
+}
+
+SiteId SiteFinder::site_anew(const Batch& batch, Location location) {
+  const Mapping* mapping = batch[location.mapping];
+  if (mapping == nullptr || reads_dwarf_) return site_at(batch, location);
+  return builder_.site(describe(*mapping, mapping->offset_of(location.address)));
 }
 
 SiteId SiteFinder::instruction_at(const Batch& batch, Location location) {

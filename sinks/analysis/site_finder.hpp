@@ -19,6 +19,8 @@ class SiteFinder {
   // As coarse as the grouping.
   [[nodiscard]] SiteId site_at(const Mapping& mapping, FileOffset offset);
   [[nodiscard]] SiteId site_at(const Batch& batch, Location location);
+  // The same for a caller that remembers most answers itself. Only a costly one is kept here too.
+  [[nodiscard]] SiteId site_anew(const Batch& batch, Location location);
   // The very instruction, whatever the grouping.
   [[nodiscard]] SiteId instruction_at(const Batch& batch, Location location);
 
@@ -42,6 +44,7 @@ class SiteFinder {
   [[nodiscard]] Site describe(const Mapping& mapping, FileOffset offset);
 
   ProfileBuilder& builder_;
+  bool reads_dwarf_ = builder_.grouping().lines;
   // All are keyed by Binary::serial() first.
   WordMap<1, ModuleId> modules_;
   WordMap<2, FunctionId> functions_;

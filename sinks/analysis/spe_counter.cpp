@@ -68,6 +68,9 @@ constexpr std::uint64_t kind_and_source_of(const SpeSample& record) {
          (std::uint64_t{raw(record.operation_class)} << 48U) | (std::uint64_t{record.operation} << 56U);
 }
 
+// Only as far as the second cache, which can wait for many more lines at once than the first.
+void fetch_nearer(const void* address) { __builtin_prefetch(address, 0, 2); }
+
 }  // namespace
 
 SpeCounter::SpeCounter(std::span<const ProfileParts> profiles) {
@@ -105,12 +108,12 @@ std::uint16_t SpeCounter::source_of(std::uint32_t midr, std::uint32_t code) {
 [[gnu::noinline]] void SpeCounter::learn_site(KnownSite& known, const Batch& batch, const SpeSample& record) {
   ++site_misses_;
   const Location location{record.pc(), record.pc_mapping};
-  known.site = targets_.back().parts.sites.site_at(batch, location);
+  known.site = targets_.back().parts.sites.site_anew(batch, location);
   if (targets_.size() == 1) return;
   if (raw(known.site) >= coarse_sites_.size())
     coarse_sites_.resize(std::size_t{raw(known.site)} + 1024, kUnknownSite);
   SiteId& coarse = coarse_sites_[raw(known.site)];
-  if (coarse == kUnknownSite) coarse = targets_.front().parts.sites.site_at(batch, location);
+  if (coarse == kUnknownSite) coarse = targets_.front().parts.sites.site_anew(batch, location);
 }
 
 // Records of one thread on one CPU, within one quantum of time and none older than the first.
@@ -161,8 +164,8 @@ std::size_t SpeCounter::find_sites(const Batch& batch, std::span<const SpeSample
   std::size_t found = 0;
   for (const std::size_t most = std::min(records.size(), Stretch::kMostRecords); found < most; ++found) {
     // Most records have the mapping of the last.
-    constexpr std::size_t kAhead = 24;
-    if (found + kAhead < records.size()) __builtin_prefetch(&slot_of(records[found + kAhead]));
+    constexpr std::size_t kAhead = 48;
+    if (found + kAhead < records.size()) fetch_nearer(&slot_of(records[found + kAhead]));
     const SpeSample& record = records[found];
     if (record.origin != origin || record.time - first >= length) break;
     latest = std::max(latest, record.time - first);

@@ -23,7 +23,7 @@ struct SpeCounts {
 };
 
 // Adds SPE's counts to a builder's rows. A row's histograms are costly to grow bit by bit, so what it gets
-// waits in a list, and then comes all at once.
+// is noted, and then comes all at once.
 class SpeRows {
  public:
   using Counts = SpeCounts;
@@ -35,38 +35,19 @@ class SpeRows {
   void add_latency(std::uint32_t row, std::uint16_t cycles);
   void add_source(std::uint32_t row, std::uint16_t source);
 
-  // Whether the lists take as much memory as they should.
+  // Whether the notes take as much memory as they should.
   [[nodiscard]] bool is_full() const;
   void settle();
 
  private:
-  static constexpr std::uint32_t kEnd = ~std::uint32_t{0};
-  static constexpr std::size_t kBytes = sizeof(Vector16) + SpeCounts::kLatencies;
-
-  struct Waiting {
-    std::array<std::uint8_t, kBytes> counts;
-    std::uint32_t next;
-  };
-  struct Single {
-    std::uint16_t value;
-    bool is_source;
-    std::uint32_t next;
-  };
-  struct Lists {
-    std::uint32_t waiting = kEnd;
-    std::uint32_t singles = kEnd;
-  };
-
-  Lists& lists_of(std::uint32_t row);
-  void add_single(std::uint32_t row, std::uint16_t value, bool is_source);
-  void settle(Lists lists, Measures& measures);
+  void settle(std::span<const std::uint64_t> notes, Measures& measures);
 
   ProfileBuilder* builder_;
-  std::vector<Lists> lists_;  // By row.
-  std::deque<Waiting> waiting_;
-  std::deque<Single> singles_;
-  SparseCounts
-      latencies_;  // Of the row that is being settled, which then gets a copy of just the right size.
+  std::vector<std::uint64_t> notes_;
+  std::deque<SpeCounts> counts_;
+  // Of the row that is being settled, which then gets copies of just the right size.
+  SparseCounts latencies_;
+  SparseCounts sources_;
 };
 
 }  // namespace tracepipe
