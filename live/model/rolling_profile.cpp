@@ -10,6 +10,15 @@ namespace {
 
 constexpr std::size_t kMostParts = 64;
 
+Profile fitted_second(std::span<const Profile* const> parts, const Grouping& grouping, std::size_t bytes) {
+  // If one part alone is too large, the detail that goes first need not be added up.
+  Grouping coarser = grouping;
+  for (const Profile* part : parts) coarser.pid = coarser.pid && part->rows.size() * sizeof(Row) <= bytes;
+  Profile sum = merged(parts, coarser);
+  sum.grouping = grouping;
+  return fitted(std::move(sum), bytes);
+}
+
 }  // namespace
 
 void ProfileSum::add(ProfilePtr profile, std::size_t most_bytes) {
@@ -70,24 +79,18 @@ void RollingProfile::add(const Profile& profile, const ProfilePtr& shared,
 
   std::map<Time, std::vector<const Row*>> by_time;
   for (const Row& row : profile.rows) by_time[slot_of(profile[row.key.context].time)].push_back(&row);
-  if (by_time.size() == 1) {
-    add_slice(shared ? shared : slice_of(profile), by_time.begin()->first, most_bytes);
+  if (shared && by_time.size() == 1) {
+    add_slice(shared, by_time.begin()->first, most_bytes);
   } else {
-    Profile part = profile;
     for (const auto& [second, rows] : by_time) {
-      part.rows.clear();
-      for (const Row* row : rows) part.rows.push_back(*row);
-      add_slice(slice_of(part), second, most_bytes);
-      part.gaps = {};
+      Profile slice = excerpt(profile, rows, grouping_);
+      if (second == by_time.begin()->first) slice.gaps = profile.gaps;
+      add_slice(std::make_shared<const Profile>(std::move(slice)), second, most_bytes);
     }
   }
   std::size_t bytes = 0;
   for (const Slice& each : recent_) bytes += each.bytes;
   if (bytes > 2 * most_bytes) join_seconds(most_bytes / (kRecent / kLiveQuantum));
-}
-
-ProfilePtr RollingProfile::slice_of(const Profile& part) const {
-  return std::make_shared<const Profile>(regrouped(part, grouping_));
 }
 
 void RollingProfile::add_slice(ProfilePtr slice, Time second, std::size_t most_bytes) {
@@ -104,7 +107,7 @@ void RollingProfile::join_seconds(std::size_t bytes_each) {
       parts.push_back(slices[parts.size()].profile.get());
     Slice& joined = recent_.emplace_back(slices[parts.size() - 1]);
     if (parts.size() > 1 || joined.bytes > bytes_each) {
-      joined.profile = std::make_shared<const Profile>(fitted(merged(parts, grouping_), bytes_each));
+      joined.profile = std::make_shared<const Profile>(fitted_second(parts, grouping_, bytes_each));
       joined.bytes = memory_of(*joined.profile);
     }
     slices.erase(slices.begin(), slices.begin() + std::ssize(parts));

@@ -54,7 +54,6 @@ class RollingProfile {
 
   void add(const Profile& profile, const ProfilePtr& shared, std::span<const TimedBlocks> blocks,
            const Update& update);
-  [[nodiscard]] ProfilePtr slice_of(const Profile& part) const;
   void add_slice(ProfilePtr slice, Time second, std::size_t most_bytes);
   void join_seconds(std::size_t bytes_each);
 

@@ -21,6 +21,8 @@ class Merger {
     for (const Event& event : from.events) events_.push_back(into.event(event.kind, event.name));
     modules_.resize(from.modules.size());
     for (const std::string& name : from.data_sources) data_sources_.push_back(into.data_source(name));
+    into.note_time(from.first_time);
+    into.note_time(from.last_time);
   }
 
   void run() {
@@ -28,14 +30,11 @@ class Merger {
     if (into_.grouping().edges) {
       for (const Edge& edge : from_.edges) add(edge);
     }
-    into_.note_time(from_.first_time);
-    into_.note_time(from_.last_time);
     for (std::size_t cause = 0; cause < kGapCauses; ++cause) {
       into_.note_gaps(static_cast<GapCause>(cause), from_.gaps[cause]);
     }
   }
 
- private:
   void add(const Row& row) {
     const Grouping& grouping = into_.grouping();
     Address data = data_key(grouping.data, row.key.data);
@@ -56,6 +55,7 @@ class Merger {
     }
   }
 
+ private:
   void add(const Edge& edge) {
     into_.add_edge({.event = events_[raw(edge.event)],
                     .context = context(edge.context, false),
@@ -199,6 +199,13 @@ std::vector<std::string> build_marks(const Profile& profile) {
 Profile merged(std::span<const Profile* const> parts, const Grouping& grouping) {
   ProfileBuilder builder(grouping);
   for (const Profile* part : parts) Merger(*part, builder).run();
+  return builder.take();
+}
+
+Profile excerpt(const Profile& profile, std::span<const Row* const> rows, const Grouping& grouping) {
+  ProfileBuilder builder(grouping);
+  Merger merger(profile, builder);
+  for (const Row* row : rows) merger.add(*row);
   return builder.take();
 }
 

@@ -207,5 +207,8 @@ struct Profile {
 // Call stacks are dropped or kept whole.
 [[nodiscard]] Profile merged(std::span<const Profile* const> parts, const Grouping& grouping);
 [[nodiscard]] Profile regrouped(const Profile& profile, const Grouping& grouping);
+// The same for some of its rows alone, with no edges or gaps.
+[[nodiscard]] Profile excerpt(const Profile& profile, std::span<const Row* const> rows,
+                              const Grouping& grouping);
 
 }  // namespace tracepipe
