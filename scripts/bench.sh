@@ -85,6 +85,13 @@ ask() {
   done 2>/dev/null
 }
 
+# on_terminal SECONDS COMMAND...: gives it a terminal as well as stdin, and presses q after that long.
+on_terminal() {
+  local seconds=$1
+  shift
+  { sleep "$seconds" && printf q; } | TERM=xterm SHELL=$BASH script -qec "${*@Q} <&3" /dev/null
+} 3<&0
+
 # What watching adds to the cost of storing.
 views() {
   local name=$1 input=$2 port=$((20000 + RANDOM % 10000)) client
@@ -97,7 +104,11 @@ views() {
       "${plain[@]}" --listen "$port" over "${plain[@]}" --listen 0
     kill $!
   done
-  ratio "$name with top, over without" cpu "$input" "${tracepipe[@]}" top -o tpz:/dev/null over "${plain[@]}"
+  local top=("${tracepipe[@]}" top -o tpz:/dev/null) long_enough
+  ratio "$name with top, over without" cpu "$input" "${top[@]}" over "${plain[@]}"
+  long_enough=$(calc "3 * $(once cpu "$input" "${top[@]}") + 1")
+  ratio "$name with top on a terminal, over without" \
+    cpu "$input" on_terminal "$long_enough" "${top[@]}" over "${plain[@]}"
 }
 
 # peers NAME STREAM [PERF_DATA]

@@ -4,6 +4,7 @@
 #include "cli/command.hpp"
 #include "cli/recording.hpp"
 #include "live/model/feed.hpp"
+#include "live/top/terminal.hpp"
 #include "live/top/top_view.hpp"
 #include "live/top/top_viewer.hpp"
 
@@ -55,16 +56,16 @@ tracepipe top trace/ --sort comm)",
                          .sources = options.sources(),
                          .quit = request_stop_now,
                          .interrupted = [] { return stop_requested() != Stop::no; }};
-    settings.plain = plain_;
     if (options.limit) settings.plain_rows = *options.limit;
-    const SessionPlan plan{.use_of_stdout = SessionPlan::Stdout::screen,
-                           .make_sinks =
-                               [&] {
-                                 return feed_viewer(start_top(std::move(settings)), TopView::kPlan,
-                                                    profile_share(options.pipeline.memory),
-                                                    options.pipeline.workers);
-                               },
-                           .follows_rings = true};
+    const auto make_sinks = [&] {
+      settings.plain = plain_ || !Terminal::is_available();
+      // With no keys to press, only one table can ever be seen.
+      const FeedPlan counted = settings.plain ? FeedPlan{grouping_for(settings.first_table)} : TopView::kPlan;
+      return feed_viewer(start_top(std::move(settings)), counted, profile_share(options.pipeline.memory),
+                         options.pipeline.workers);
+    };
+    const SessionPlan plan{
+        .use_of_stdout = SessionPlan::Stdout::screen, .make_sinks = make_sinks, .follows_rings = true};
     return recording_.is_wanted(options) ? recording_.run(options, plan) : run_session(options, plan);
   }
 

@@ -74,7 +74,7 @@ class TopViewer final : public Viewer {
  private:
   void run() {
     try {
-      !settings_.plain&& Terminal::is_available() ? run_on_terminal() : run_plain();
+      settings_.plain ? run_plain() : run_on_terminal();
     } catch (...) {
       failure_ = std::current_exception();
       settings_.quit();
