@@ -10,6 +10,8 @@
 
 namespace tracepipe {
 
+__extension__ using Uint128 = unsigned __int128;
+
 enum class Pid : std::int32_t {};
 enum class Tid : std::int32_t {};
 enum class Cpu : std::int32_t {};

@@ -15,9 +15,8 @@ struct TimeConversion {
   [[nodiscard]] bool usable() const { return multiplier != 0; }
 
   [[nodiscard]] Time to_time(std::uint64_t ticks) const {
-    __extension__ using Product = unsigned __int128;
     ticks = cycles + ((ticks - cycles) & mask);
-    return Time{zero + static_cast<std::uint64_t>((Product{ticks} * multiplier) >> (shift % 64))};
+    return Time{zero + static_cast<std::uint64_t>((Uint128{ticks} * multiplier) >> (shift % 64))};
   }
 
   bool operator==(const TimeConversion&) const = default;

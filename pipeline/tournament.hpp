@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <memory>
 
+#include "base/types.hpp"
+
 namespace tracepipe {
 
 // Knows the least of some keys as they change, one at a time.
@@ -13,7 +15,7 @@ namespace tracepipe {
 // up whatever the keys are, so unlike in a heap, no load waits for a comparison and nothing is mispredicted.
 class Tournament {
  public:
-  __extension__ using Key = unsigned __int128;
+  using Key = Uint128;
   static constexpr Key kVacant = ~Key{0};
 
   // `places` is a power of two.

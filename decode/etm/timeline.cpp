@@ -9,10 +9,9 @@ constexpr std::uint64_t kMostTicks = std::uint64_t{1} << 62U;
 
 // Rounded down, but an unchanged value is always within it.
 std::uint64_t ticks_in(Time time, const TimeConversion& conversion) {
-  __extension__ using Wide = unsigned __int128;
   if (!conversion.usable()) return 1;
-  return static_cast<std::uint64_t>(
-      std::clamp<Wide>((Wide{time.count()} << conversion.shift) / conversion.multiplier, 1, kMostTicks));
+  return static_cast<std::uint64_t>(std::clamp<Uint128>(
+      (Uint128{time.count()} << conversion.shift) / conversion.multiplier, 1, kMostTicks));
 }
 
 }  // namespace
