@@ -19,7 +19,7 @@ unsigned ShapeIndex::find(const PackedKey& key) {
 }
 
 unsigned ShapeIndex::add(const PackedKey& key) {
-  // The table is kept small, so that it stays in the cache.
+  // The table grows with the shapes, and is sparse so that few guesses are wrong.
   const unsigned count = model_.add(key.unpacked());
   const std::size_t slots = std::max(kLeastSlots, std::bit_ceil(std::size_t{8} * count));
   const unsigned first = slots == numbers_.size() ? count : 1;

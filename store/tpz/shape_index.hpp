@@ -27,7 +27,7 @@ struct PackedKey {
     // Words differ mostly in their low halves, so some change places with the high ones.
     const WordPair rest = previous_target_and_events + details_and_mappings;
     const WordPair sum = pc_and_target + ((rest << 32U) | (rest >> 32U));
-    return ((sum[0] + std::rotl(sum[1], 19)) * kGoldenRatio) >> 46U;
+    return ((sum[0] + std::rotl(sum[1], 19)) * kGoldenRatio) >> 45U;  // Enough for the most slots.
   }
 };
 

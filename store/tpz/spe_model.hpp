@@ -37,8 +37,6 @@ struct ShapeKey {
     static_assert(offsetof(SpeSample, operation) == offsetof(SpeSample, source) + 7);
     return load<std::uint64_t>(reinterpret_cast<const std::uint8_t*>(&sample) + offsetof(SpeSample, source));
   }
-
-  bool operator==(const ShapeKey&) const = default;
 };
 
 struct alignas(64) Shape {
